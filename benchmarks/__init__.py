@@ -1,0 +1,1 @@
+"""Times rulewise beside its peers: `python -m benchmarks --help`."""

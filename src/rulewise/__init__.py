@@ -1,0 +1,34 @@
+"""Associative classification: fast, readable IF-THEN rule models. Names are imported when first used."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from rulewise.classifiers.registry import BUILT_IN, algorithms
+from rulewise.errors import RulewiseError, RulewiseWarning
+
+_HOMES = {
+    **{name: f"classifiers.{module}" for name, module in BUILT_IN.items()},
+    "Discretizer": "classifiers.discretizer",
+    "RuleClassifier": "classifiers.base",
+    "load": "classifiers.storage",
+    "mine_rules": "mining.mine",
+    "read_table": "data.reading",
+    "scan": "engines.scan",
+}
+
+__all__ = ["RulewiseError", "RulewiseWarning", "algorithms", *_HOMES]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("rulewise")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rulewise' has no attribute {name!r}")
+    globals()[name] = resolve_name(f"rulewise.{_HOMES[name]}:{name}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,117 @@
+"""A test of one column: its meaning, its wording and its bitmap."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewise import threads
+from rulewise.data.schema import Schema
+from rulewise.data.table import Value, spelled
+from rulewise.kernels.encode import mark
+
+_NEEDS_QUOTES = re.compile(r'^$|^[\s"]|\s$|[\x00-\x1f\x7f-\x9f]|(^|\s)(AND|THEN|OR)(\s|$)')
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """The cell is one of the nominal `values` (codes) or, without them, lies between `low` and `high`.
+
+    With neither it is "not missing". A missing cell fails each of these, and so passes each `negated` one.
+    """
+
+    column: int
+    values: tuple[int, ...] = ()
+    low: float = -math.inf
+    high: float = math.inf
+    low_closed: bool = False
+    high_closed: bool = True
+    negated: bool = False
+
+    @property
+    def size(self) -> int:
+        """The comparisons that a reader meets."""
+        return len(self.values) or max(1, (self.low > -math.inf) + (self.high < math.inf))
+
+    def ranges(self) -> list[tuple[float, float]]:
+        """The closed ranges of cells that pass, before any negation."""
+        if self.values:
+            return [(code, code) for code in self.values]
+        low = self.low if self.low_closed or self.low == -math.inf else math.nextafter(self.low, math.inf)
+        high = self.high if self.high_closed or self.high == math.inf else math.nextafter(self.high, -math.inf)
+        return [(low, high)]
+
+    def describe(self, schema: Schema) -> str:
+        feature = schema.features[self.column]
+        name = quoted(feature.name)
+        if len(self.values) == 1:
+            return f"{name} {'!=' if self.negated else '='} {quoted(feature.values[self.values[0]])}"
+        if self.values:
+            members = ", ".join(quoted(feature.values[code], also=",{}") for code in self.values)
+            return f"{name} {'not in' if self.negated else 'in'} {{{members}}}"
+        if self.low == -math.inf and self.high == math.inf:
+            return f"{name} is missing" if self.negated else f"{name} is not missing"
+        if self.high == math.inf:
+            text = f"{name} {'>=' if self.low_closed else '>'} {feature.show(self.low)}"
+        else:
+            text = f"{name} {'<=' if self.high_closed else '<'} {feature.show(self.high)}"
+            if self.low > -math.inf:
+                text = f"{feature.show(self.low)} {'<=' if self.low_closed else '<'} {text}"
+        return f"NOT ({text})" if self.negated else text
+
+
+def quoted(value: Value, also: str = "") -> str:
+    """A name or value as it is, or in double quotes where it could be taken for part of the rule around it."""
+    text = spelled(value)
+    if _NEEDS_QUOTES.search(text) or any(character in text for character in also):
+        return json.dumps(text, ensure_ascii=not text.isprintable())
+    return text
+
+
+def intervals(column: int, cuts: Sequence[float]) -> list[Condition]:
+    """The intervals that cuts make of a column; none without a cut."""
+    edges = [-math.inf, *cuts, math.inf]
+    return [Condition(column, low=edges[i], high=edges[i + 1]) for i in range(len(cuts) + 1)] if len(cuts) else []
+
+
+class Marker:
+    """Turns cells into one bitmap for each condition. The cells are those of `columns`, by default the ones tested."""
+
+    def __init__(self, conditions: Sequence[Condition], columns: Sequence[int] | None = None) -> None:
+        self.columns = sorted({condition.column for condition in conditions}) if columns is None else list(columns)
+        row_of = {column: row for row, column in enumerate(self.columns)}
+        first, rows, bounds = [0], [], []
+        for condition in conditions:
+            for closed in condition.ranges():
+                rows.append(row_of[condition.column])
+                bounds.append(closed)
+            first.append(len(rows))
+        low, high = np.array(bounds, np.float64).reshape(-1, 2).T.copy()
+        negated = np.array([condition.negated for condition in conditions], np.bool_)
+        self._ranges = (np.array(first, np.int64), np.array(rows, np.int64), low, high, negated)
+
+    def __call__(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        bits = np.empty((len(self._ranges[-1]), valid.size), np.uint64)
+        threads.spread(lambda low, high: mark(values, *self._ranges, valid, low, high, bits), len(bits), 8 * bits.size)
+        return bits
+
+
+def leading_bits(n_rows: int) -> np.ndarray:
+    """The bitmap of the first `n_rows` slots."""
+    valid = np.full(-(-n_rows // 64), 2**64 - 1, np.uint64)
+    if n_rows % 64:
+        valid[-1] = (1 << n_rows % 64) - 1
+    return valid
+
+
+def unpacked(bits: np.ndarray) -> np.ndarray:
+    """Bitmaps as booleans, along the last axis."""
+    return np.unpackbits(bits.view(np.uint8), axis=-1, bitorder="little").view(np.bool_)
+
+
+def packed(flags: np.ndarray) -> np.ndarray:
+    """Booleans, a multiple of 64 along the last axis, as bitmaps."""
+    return np.packbits(flags, axis=-1, bitorder="little").view(np.uint64)

@@ -1,0 +1,73 @@
+"""Class counts along a numeric column, in bounded space and the same for any split of the rows.
+
+Up to `limit` distinct values, each is a bucket. Past that, values share a bucket when they agree in their leading
+bits, and as few bits are dropped as will do. A part of the rows never drops more bits than the whole, so parts merge
+into exactly the histogram of the whole.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rulewise.kernels import histogram as kernels
+from rulewise.kernels.jit import frozen
+
+
+def bucket_limit(n_columns: int, n_classes: int) -> int:
+    """The most buckets of one column. It never rises with more classes, of which a part may see only some."""
+    return min(max(2**23 // (n_columns * max(n_classes, 2)), 256), 32768)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Bucket b holds values from `low[b]` to `high[b]`, both of which occur, and `counts[b]` rows by class."""
+
+    kind: str
+    low: np.ndarray
+    high: np.ndarray
+    counts: np.ndarray
+    shift: int
+    n_known: int
+    whole_numbers: bool
+
+    @classmethod
+    def of(
+        cls, kind: str, values: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray, limit: int
+    ) -> "Histogram":
+        ordered = np.sort(values)
+        ordered = ordered[: ordered.searchsorted(np.nan)]
+        starts, shift = _buckets(ordered, limit, 0)
+        low, high = ordered[starts[:-1]] + 0.0, ordered[starts[1:] - 1] + 0.0
+        counts = np.zeros((len(low), n_classes), np.int64)
+        kernels.count_buckets(frozen(values).view(np.uint64), frozen(labels), weights, _bits(low), shift, counts)
+        whole = all(bool((part == np.floor(part)).all()) for part in (ordered[:: len(ordered) // 16 + 1], ordered))
+        return cls(kind, low, high, counts, shift, len(ordered), whole)
+
+    def with_classes(self, positions: list[int], n_classes: int) -> "Histogram":
+        """The same counts with class c in column `positions[c]`."""
+        if positions == list(range(n_classes)):
+            return self
+        counts = np.zeros((len(self.low), n_classes), np.int64)
+        counts[:, positions] = self.counts
+        return replace(self, counts=counts)
+
+    def merged(self, other: "Histogram", limit: int) -> "Histogram":
+        lows = np.concatenate([self.low, other.low])
+        order = np.argsort(lows, kind="stable")
+        lows = lows[order]
+        starts, shift = _buckets(lows, limit, max(self.shift, other.shift))
+        high, counts = np.empty(len(starts) - 1), np.zeros((len(starts) - 1, self.counts.shape[1]), np.int64)
+        parts = np.concatenate([self.high, other.high]), np.concatenate([self.counts, other.counts])
+        kernels.merge_buckets(order, starts, *parts, high, counts)
+        whole = self.whole_numbers and other.whole_numbers
+        return Histogram(self.kind, lows[starts[:-1]], high, counts, shift, self.n_known + other.n_known, whole)
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    return values.view(np.uint64)
+
+
+def _buckets(ordered: np.ndarray, limit: int, shift: int) -> tuple[np.ndarray, int]:
+    shift = kernels.least_shift(_bits(ordered), limit, shift)
+    starts = np.empty(min(len(ordered), limit) + 1, np.int64)
+    return starts[: kernels.bucket_starts(_bits(ordered), shift, starts) + 1], shift

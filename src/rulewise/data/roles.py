@@ -1,0 +1,116 @@
+"""Which columns are the features, the class and the weight, and so which rows count."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rulewise.data.table import MAX_VALUES, WEIGHT, Column, Raw, Table, as_raw, as_table
+from rulewise.errors import RulewiseError, unknown
+
+TARGET = "__target__"
+UNIT = 2**20  # a weight of 1 in fixed point
+NO_WEIGHTS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Column names by role. Weights are divided by `weight_scale`."""
+
+    features: tuple[str, ...]
+    target: str
+    weight: str | None = None
+    weight_scale: float = 1.0
+
+    @classmethod
+    def of(cls, names: Sequence[str], target: str, weight: str | None = None) -> "Roles":
+        weight = weight or (WEIGHT if WEIGHT in names else None)
+        for name in (target, weight):
+            if name is not None and name not in names:
+                raise unknown("column", name, [name for name in names if name != TARGET])
+        return cls(tuple(name for name in names if name not in (target, weight, WEIGHT)), target, weight)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.features, self.target, *([self.weight] if self.weight else [])]
+
+    def weights(self, table: Table) -> np.ndarray:
+        column = table.column(str(self.weight))
+        if column.kind == "nominal" and list(column.levels) == [False, True]:
+            column = Column("number", column.values.astype(np.float64))
+        if column.kind != "number" or not (np.isfinite(column.values) & (column.values >= 0)).all():
+            raise RulewiseError("sample_weight must be a number, zero or more, in every row")
+        return column.values / self.weight_scale
+
+    def rows(self, table: Table) -> tuple[Table, Column, np.ndarray | None]:
+        """The rows that have a class and some weight, with their classes and weights."""
+        labels = self.labels(table)
+        weights = self.weights(table) if self.weight else None
+        if weights is None and labels.values.min(initial=0) >= 0:
+            return table, labels, None
+        counted = labels.values >= 0 if weights is None else (labels.values >= 0) & (weights > 0)
+        if counted.all():
+            return table, labels, weights
+        rows = np.flatnonzero(counted)
+        return table.take(rows), labels[rows], None if weights is None else weights[rows]
+
+    def labels(self, table: Table) -> Column:
+        column = table.column(self.target)
+        if column.kind == "nominal":
+            return column
+        labels = column.as_nominal()
+        numbers = np.array(labels.levels)
+        whole = np.isfinite(numbers).all() and (numbers == np.floor(numbers)).all()
+        if column.kind == "date" or not whole or len(numbers) > MAX_VALUES:
+            raise continuous_target(self.target)
+        if np.abs(numbers).max(initial=0) > 2**53:
+            raise RulewiseError("class labels above 2**53 cannot be told apart as numbers; pass them as text")
+        return Column("nominal", labels.values, numbers.astype(np.int64).tolist())
+
+
+def continuous_target(name: str) -> RulewiseError:
+    which = "the target" if name == TARGET else f"the target {name!r}"
+    return RulewiseError(f"Unknown label type: {which} is continuous, and rules predict classes; group its values first")
+
+
+def fixed_point(weights: np.ndarray | None) -> np.ndarray:
+    """Positive weights as whole multiples of 1/UNIT, whose sums do not depend on their order."""
+    return NO_WEIGHTS if weights is None else np.maximum(np.rint(weights * UNIT), 1).astype(np.int64)
+
+
+def labelled(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Roles]:
+    """One table from the arguments of `fit`. `y` and `sample_weight` are cells, or names of columns of `X`."""
+    table = as_table(X)
+    if y is None:
+        raise RulewiseError("fitting requires y to be passed, but the target y is None")
+    if not isinstance(y, str):
+        table = table.with_column(TARGET, _vector(y, "y", table.n_rows))
+    if sample_weight is not None and not isinstance(sample_weight, str):
+        if WEIGHT in table.names:
+            raise RulewiseError(f"the rows have weights in the column {WEIGHT}; drop it, or leave out sample_weight")
+        weights = np.full(table.n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+        table, sample_weight = table.with_column(WEIGHT, _vector(weights, "sample_weight", table.n_rows)), WEIGHT
+    roles = Roles.of(table.names, y if isinstance(y, str) else TARGET, sample_weight)
+    if not roles.features:
+        raise RulewiseError(f"found 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required.")
+    return table, roles
+
+
+def _vector(cells: Any, name: str, n_rows: int) -> Raw:
+    if isinstance(cells, list | tuple):
+        cells = np.array(cells, dtype=object)
+    elif not isinstance(cells, pa.Array | pa.ChunkedArray) and not hasattr(cells, "dtype"):
+        cells = np.asarray(cells)
+    shape = getattr(cells, "shape", (len(cells),))
+    if len(shape) == 2 and shape[1] == 1 and name == "y":
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected; its one column is used"
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        cells, shape = cells[:, 0], shape[:1]
+    if shape != (n_rows,):
+        raise RulewiseError(f"{name} must have one value for each of the {n_rows:,} rows, but has the shape {shape}")
+    return as_raw(cells, name)

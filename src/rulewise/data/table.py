@@ -1,0 +1,260 @@
+"""One view of every kind of frame: named columns, each converted only when it is asked for."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewise.errors import RulewiseError, listing
+
+WEIGHT = "__weight__"  # a column of this name holds row weights and is never a feature
+MAX_VALUES = 4096  # the most values of one column, and the most classes, that rules tell apart
+
+Value = str | int | float | bool
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers as float64, dates as seconds since 1970 (NaN is missing), or int32 codes of `levels` (-1 is missing).
+
+    `declared` says that the order of the levels is the user's, not that of the rows.
+    """
+
+    kind: Literal["number", "date", "nominal"]
+    values: np.ndarray
+    levels: Sequence[Value] = ()
+    declared: bool = False
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Column":
+        values = self.values[rows]
+        if len(self.levels) <= max(len(values), MAX_VALUES):
+            return replace(self, values=values)
+        codes, present = pd.factorize(np.where(values < 0, np.nan, values))
+        return Column("nominal", codes.astype(np.int32), [self.levels[int(code)] for code in present])
+
+    def as_nominal(self) -> "Column":
+        """The same cells with each distinct number as a level."""
+        if self.kind == "nominal":
+            return self
+        codes, levels = pd.factorize(self.values)
+        return Column("nominal", codes.astype(np.int32), levels.tolist())
+
+
+Raw = Column | np.ndarray | pa.Array | pa.ChunkedArray
+
+
+class Table:
+    """Rows whose columns `load` supplies by name.
+
+    `named` is false for an array, whose columns are called x0, x1 and so on. `from_file` allows columns to be found
+    in any order and letter case. `text` lists the columns of free text, which no rule tests.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        n_rows: int,
+        load: Callable[[str], Raw],
+        *,
+        named: bool = True,
+        from_file: bool = False,
+        text: Collection[str] = (),
+    ) -> None:
+        self.names, self.n_rows = list(names), n_rows
+        self.named, self.from_file, self.text = named, from_file, text
+        self._load = load
+        self._raw: dict[str, Raw] = {}
+        self._columns: dict[str, Column] = {}
+
+    def raw(self, name: str) -> Raw:
+        if name not in self._raw:
+            self._raw[name] = self._load(name)
+        return self._raw[name]
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = to_column(self.raw(name), name)
+        return self._columns[name]
+
+    def slice(self, start: int, stop: int) -> "Table":
+        stop = min(stop, self.n_rows)
+        if stop - start == self.n_rows:
+            return self
+        return self._like(self.names, stop - start, lambda name: self.raw(name)[start:stop])
+
+    def take(self, rows: np.ndarray) -> "Table":
+        return self._like(self.names, len(rows), lambda name: self.column(name)[rows])
+
+    def with_column(self, name: str, raw: Raw) -> "Table":
+        names = self.names if name in self.names else [*self.names, name]
+        return self._like(names, self.n_rows, lambda asked: raw if asked == name else self.raw(asked))
+
+    def _like(self, names: Sequence[str], n_rows: int, load: Callable[[str], Raw]) -> "Table":
+        return Table(names, n_rows, load, named=self.named, from_file=self.from_file, text=self.text)
+
+
+def as_table(frame: Any) -> Table:
+    """View a pandas, Polars or Arrow frame, an array, a list of rows or of dicts, or a dict of columns as a table."""
+    if isinstance(frame, Table):
+        return frame
+    if isinstance(frame, pd.DataFrame):
+        return _from_pandas(frame)
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        return from_arrow(frame)
+    if isinstance(frame, Mapping) or (isinstance(frame, list) and frame and isinstance(frame[0], Mapping)):
+        one_row = isinstance(frame, Mapping) and not any(map(pd.api.types.is_list_like, frame.values()))
+        table = _from_pandas(pd.DataFrame([frame] if one_row else frame))
+        table.from_file = True
+        return table
+    if hasattr(frame, "toarray"):
+        raise TypeError("sparse matrices are not supported; pass X.toarray()")
+    if hasattr(frame, "columns"):
+        return _from_other_frame(frame)
+    return _from_array(frame)
+
+
+def from_arrow(table: pa.Table | pa.RecordBatch, declared: Collection[str] | None = None) -> Table:
+    """View an Arrow table. A dictionary's order counts as the user's only in the `declared` columns, if given."""
+
+    def load(name: str) -> Raw:
+        array = table.column(name)
+        if pa.types.is_dictionary(array.type):
+            return _from_dictionary(array, declared is None or name in declared)
+        return array
+
+    return Table(_distinct(table.schema.names), table.num_rows, load)
+
+
+def as_raw(cells: Any, name: str) -> Raw:
+    """One column's cells, from a series, an array or a list."""
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return _from_dictionary(cells, True) if pa.types.is_dictionary(cells.type) else cells
+    if isinstance(cells, pd.Series | pd.Index):
+        cells = cells.values if isinstance(cells.dtype, np.dtype) else cells.array
+    elif hasattr(cells, "to_arrow") and hasattr(cells, "to_frame"):
+        table = _from_other_frame(cells.to_frame())
+        return table.raw(table.names[0])
+    if isinstance(cells, pd.Categorical):
+        return _nominal(cells.codes, cells.categories.tolist(), True)
+    if isinstance(cells, pd.api.extensions.ExtensionArray):
+        if hasattr(cells, "__arrow_array__") and not isinstance(cells.dtype, pd.PeriodDtype | pd.IntervalDtype):
+            return as_raw(pa.array(cells), name)
+        cells = np.asarray(cells)
+    if cells.dtype.kind in "fiu":
+        return cells
+    if cells.dtype.kind == "c":
+        raise RulewiseError(f"Complex data not supported: column {name!r}")
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):  # mixed types, all read as text
+        return pa.array([None if pd.isna(cell) is True else spelled(plain(cell)) for cell in cells], pa.string())
+
+
+def to_column(raw: Raw, name: str) -> Column:
+    if isinstance(raw, Column):
+        return raw
+    if isinstance(raw, np.ndarray):
+        return Column("number", np.asarray(raw, np.float64))
+    kind, types = raw.type, pa.types
+    if types.is_boolean(kind):
+        return Column("nominal", _numbers(pc.fill_null(raw.cast(pa.int32()), -1)), [False, True])
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_null(kind):
+        return Column("number", _numbers(raw.cast(pa.float64(), safe=False)))
+    if types.is_decimal(kind):  # the direct cast can miss the nearest float
+        return Column("number", _numbers(raw.cast(pa.string()).cast(pa.float64())))
+    if types.is_date(kind):
+        return to_column(raw.cast(pa.timestamp("ms")), name)
+    if types.is_timestamp(kind) or types.is_duration(kind):
+        ticks, per_second = raw.cast(pa.int64()), _PER_SECOND[kind.unit]
+        if kind.unit == "ns":  # so that an instant is the same float in any unit
+            ticks, per_second = pc.divide(ticks, 1000), 10**6
+        seconds = _numbers(ticks.cast(pa.float64(), safe=False)) / per_second
+        return Column("date" if types.is_timestamp(kind) else "number", seconds)
+    try:
+        text = raw if types.is_string(kind) or types.is_large_string(kind) else raw.cast(pa.large_string())
+    except pa.ArrowException:
+        raise RulewiseError(f"column {name!r} holds {kind}; a cell must be one number, date or text") from None
+    return _from_dictionary(text.dictionary_encode(), False)
+
+
+def plain(value: Any) -> Value:
+    """A cell as a value that JSON can hold."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    return value if type(value) in (str, int, bool) or (type(value) is float and np.isfinite(value)) else str(value)
+
+
+def spelled(value: Value) -> str:
+    """A value as text; a whole float has no decimal point."""
+    return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def sort_key(value: Value) -> tuple[bool, Value]:
+    return isinstance(value, str), value
+
+
+def _numbers(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return array.to_numpy(zero_copy_only=False)
+
+
+def _nominal(codes: np.ndarray, levels: list[Any], declared: bool) -> Column:
+    if not set(map(type, levels)) <= {str, int, bool}:
+        levels = [plain(level) for level in levels]
+    return Column("nominal", codes.astype(np.int32, copy=False), levels, declared and len(levels) <= MAX_VALUES)
+
+
+def _from_dictionary(array: pa.Array | pa.ChunkedArray, declared: bool) -> Column:
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.unify_dictionaries().combine_chunks()
+    if array.dictionary.null_count:
+        return _from_dictionary(array.dictionary_decode().dictionary_encode(), False)
+    codes = pc.fill_null(array.indices.cast(pa.int32()), -1) if array.null_count else array.indices
+    return _nominal(_numbers(codes), _numbers(array.dictionary).tolist(), declared)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        twice = pd.Index(names)
+        raise RulewiseError(f"column names must differ; repeated: {listing(twice[twice.duplicated()].unique())}")
+    return names
+
+
+def _from_pandas(frame: pd.DataFrame) -> Table:
+    labels = frame.columns.tolist()
+    named = any(isinstance(label, str | tuple) for label in labels)
+    names = _distinct([str(label) if named else f"x{i}" for i, label in enumerate(labels)])
+    label_of = dict(zip(names, labels, strict=True))
+    return Table(
+        names,
+        len(frame),
+        lambda name: as_raw(frame[label_of[name]], name),
+        named=named,
+        from_file="source" in frame.attrs,
+        text=frame.attrs.get("text", ()),
+    )
+
+
+def _from_other_frame(native: Any) -> Table:
+    import narwhals
+
+    try:
+        frame = narwhals.from_native(native, eager_only=True)
+    except TypeError:
+        raise TypeError(f"cannot read a {type(native).__name__}; collect it first, or use rw.scan") from None
+    return from_arrow(frame.to_arrow(), [name for name, kind in frame.schema.items() if kind == narwhals.Enum])
+
+
+def _from_array(rows: Any) -> Table:
+    array = np.array(rows, dtype=object) if isinstance(rows, list | tuple) else np.asarray(rows)
+    if array.ndim != 2:
+        raise RulewiseError(
+            f"expected rows of equal length, got a {array.ndim}D {type(rows).__name__}. "
+            "Reshape your data to one row per case and one column per feature"
+        )
+    position = {f"x{i}": i for i in range(array.shape[1])}
+    return Table(list(position), len(array), lambda name: as_raw(array[:, position[name]], name), named=False)

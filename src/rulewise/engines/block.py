@@ -1,0 +1,134 @@
+"""A block of rows as kernels see it, and the recipe that makes one from a table."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rulewise.data.conditions import Condition, Marker, leading_bits
+from rulewise.data.roles import NO_WEIGHTS, Roles, fixed_point
+from rulewise.data.schema import UNSEEN, Schema
+from rulewise.data.table import Table
+from rulewise.errors import RulewiseError, unknown
+from rulewise.kernels.encode import bin_codes, group_by_class, hash_rows
+
+MISSING_BIN = 255
+
+
+@dataclass
+class Block:
+    """Rows in slots, 64 to a word and grouped by class. Slots that only fill up a class's last word are not `valid`.
+
+    Every field is an array, so an engine can write a block to disk. One that the layout did not ask for is empty.
+    """
+
+    valid: np.ndarray  # (words,) uint64
+    class_start: np.ndarray  # (classes + 1,) the first word of each class
+    class_weights: np.ndarray  # (classes,) in fixed point; empty if all are 1 or `weights` includes them
+    weights: np.ndarray  # (slots,) in fixed point; empty if the rows have none of their own
+    bits: np.ndarray  # (conditions, words) uint64
+    values: np.ndarray  # (columns, slots) float64: numbers, or nominal codes; NaN is missing
+    bins: np.ndarray  # (binned columns, slots) uint8
+    hashes: np.ndarray  # (slots,) uint64, of the row's content
+    order: np.ndarray  # (slots,) int32, each slot's position among the table's counted rows
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Room for what a query can rebuild, such as per-row scores. An engine may empty it between any two."""
+        return {}
+
+    @property
+    def weighing(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The arguments by which kernels count a bitmap by class."""
+        return self.class_start, self.class_weights, self.weights
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_start) - 1
+
+    def labels(self) -> np.ndarray:
+        """Each slot's class."""
+        return np.repeat(np.arange(self.n_classes, dtype=np.int32), 64 * np.diff(self.class_start))
+
+    def slot_weights(self) -> np.ndarray:
+        """Each slot's weight as `Dataset.rows` reads it, 0 where there is no row."""
+        present = np.unpackbits(self.valid.view(np.uint8), bitorder="little").astype(np.int64)
+        if self.weights.size:
+            return present * self.weights
+        return present * self.class_weights[self.labels()] if self.class_weights.size else present
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What blocks hold: a bitmap for each of `conditions`, and on request cells, bins, hashes and row positions.
+
+    `bins` maps a column to rising edges, at most 254. A cell's bin is the number of edges below it, or MISSING_BIN.
+    """
+
+    schema: Schema
+    roles: Roles
+    class_weights: np.ndarray | None = None
+    conditions: Sequence[Condition] = ()
+    values: bool = False
+    bins: dict[int, np.ndarray] = field(default_factory=dict)
+    seed: int | None = None
+    order: bool = False
+    key: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
+
+    @cached_property
+    def _marker(self) -> Marker:
+        if self.values or self.seed is not None:
+            return Marker(self.conditions, range(len(self.schema.features)))
+        return Marker(self.conditions, sorted({*self.bins, *(condition.column for condition in self.conditions)}))
+
+    @property
+    def names(self) -> list[str]:
+        """The source's columns that `build` reads."""
+        features = [self.schema.features[j] for j in self._marker.columns]
+        return [f.name for f in features if f.kind != "unused"] + self.roles.names[len(self.roles.features) :]
+
+    def build(self, table: Table) -> Block:
+        rows, column, row_weights = self.roles.rows(table)
+        lookup = np.array([self.schema.target.code(label) for label in column.levels], np.int32)
+        labels = lookup.take(column.values)
+        if labels.min(initial=0) == UNSEEN:
+            raise unknown("class", column.levels[column.values[labels.argmin()]], self.schema.classes)
+        sizes = np.bincount(labels, minlength=len(self.schema.classes))
+        class_start = np.concatenate([[0], np.cumsum(-(-sizes // 64))])
+        valid = np.concatenate([leading_bits(size) for size in sizes.tolist()])
+        order = np.zeros(64 * len(valid), np.int32)
+        group_by_class(labels, 64 * class_start, order)
+
+        class_weights, weights = fixed_point(self.class_weights), NO_WEIGHTS
+        if row_weights is not None:
+            both = row_weights if self.class_weights is None else row_weights * self.class_weights[labels]
+            class_weights, weights = NO_WEIGHTS, fixed_point(both)[order]
+        columns = self._marker.columns
+        try:
+            values = self.schema.matrix(rows, columns, [self.schema.names[j] for j in columns], order)
+        except KeyError as error:
+            raise RulewiseError(f"a part of the data lacks the column {error}") from None
+        bins = np.empty((len(self.bins), len(order)), np.uint8)
+        for (j, edges), out in zip(self.bins.items(), bins, strict=True):
+            bin_codes(values[columns.index(j)], np.append(edges, np.full(256 - len(edges), np.inf)), out)
+        return Block(
+            valid,
+            class_start,
+            class_weights,
+            weights,
+            self._marker(values, valid),
+            values if self.values else np.empty((0, 0)),
+            bins,
+            np.empty(0, np.uint64) if self.seed is None else self._hashes(values, labels[order]),
+            order if self.order else order[:0].copy(),
+        )
+
+    def _hashes(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        hashes = np.full(len(labels), self.seed, np.uint64)
+        used = (cells for cells, f in zip(values, self.schema.features, strict=True) if f.kind != "unused")
+        for cells in (labels.astype(np.float64), *used):
+            hash_rows(cells.view(np.uint64), cells, hashes)
+        return hashes

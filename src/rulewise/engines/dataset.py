@@ -1,0 +1,201 @@
+"""The training rows as an algorithm sees them: their schema and totals, and a way to ask for counts."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rulewise import threads
+from rulewise.data.conditions import Condition, intervals
+from rulewise.data.cuts import Discretization
+from rulewise.data.histogram import Histogram
+from rulewise.data.roles import TARGET, UNIT, Roles, fixed_point, labelled
+from rulewise.data.summary import Tally
+from rulewise.engines.base import Engine, Source, T, block_rows
+from rulewise.engines.block import Block, Layout
+from rulewise.engines.memory import MemoryEngine, split
+from rulewise.engines.survey import MAX_WEIGHT, Survey, survey
+from rulewise.errors import RulewiseError
+from rulewise.parameters import ClassWeight
+from rulewise.progress import Progress
+
+FEW_VALUES = 16  # all values of such a column get bitmaps, so that a lower threshold needs no new blocks
+
+
+@dataclass(frozen=True)
+class _Call:
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def __call__(self, block: Block) -> Any:
+        return self.function(block, *self.arguments)
+
+
+class Dataset:
+    """Counts are in rows, as floats, since rows may have weights. Classes are numbered as in `schema.classes`.
+
+    A step may leave facts in `notes`, which become attributes of the fitted classifier.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        survey: Survey,
+        class_weight: ClassWeight,
+        discretization: Discretization,
+        progress: Progress,
+    ) -> None:
+        self.engine, self.survey, self.schema, self.progress = engine, survey, survey.schema, progress
+        self.notes: dict[str, Any] = {}
+        self.rounds = 0
+        self._discretization = discretization
+        self._layouts: list[Layout] = []
+        self._class_weights = self._read_class_weight(class_weight)
+        self.unit = survey.unit if self._class_weights is None else UNIT
+        totals = survey.class_totals
+        if self._class_weights is not None:
+            if (totals / survey.unit * self._class_weights).sum() > MAX_WEIGHT:
+                raise RulewiseError(f"class_weight brings the rows' weight over {MAX_WEIGHT:.1e}; scale it down")
+            if survey.roles.weight:
+                totals = self.run(self.layout(), _class_totals)
+            else:
+                totals = totals * fixed_point(self._class_weights)
+        self.class_counts = self.rows(totals)
+        self.n = float(self.class_counts.sum())
+        self.n_classes = len(totals)
+        self.row_weight = self.class_counts / survey.class_totals
+        """By class, the rows that one count of the survey stands for."""
+
+    def run(self, layout: Layout, query: Callable[..., T], *arguments: Any) -> T:
+        """One round: the sum of `query(block, *arguments)` over all blocks. `query` is a module-level function."""
+        self.rounds += 1
+        return self.engine.run(_Call(query, arguments), layout)
+
+    def rows(self, counts: np.ndarray) -> np.ndarray:
+        """Blocks' integer counts as numbers of rows."""
+        return counts.astype(np.float64) if self.unit == 1 else counts / self.unit
+
+    def layout(self, conditions: Sequence[Condition] = (), **extras: Any) -> Layout:
+        """A new kind of block. Each costs a pass over the source when first used."""
+        layout = Layout(self.schema, self.survey.roles, self._class_weights, conditions, **extras)
+        self._layouts.append(layout)
+        return layout
+
+    def bitmaps(self, conditions: Sequence[Condition], items: np.ndarray) -> tuple[Layout, np.ndarray]:
+        """A layout with bitmaps for `items` (positions in `conditions`, or -1), and their positions there."""
+        for layout in self._layouts:
+            if layout.conditions is conditions:
+                return layout, items
+        used = np.flatnonzero(np.bincount(items.ravel() + 1, minlength=1)[1:]).tolist()
+        wanted = [conditions[i] for i in used]
+        layout = next((old for old in self._layouts if set(old.conditions).issuperset(wanted)), None)  # type: ignore[assignment]
+        layout = layout or self.layout(wanted)
+        position = {condition: i for i, condition in enumerate(layout.conditions)}
+        lookup = np.full(len(conditions) + 1, -1, np.int32)
+        lookup[used] = [position[condition] for condition in wanted]
+        return layout, lookup[items]
+
+    def block(self, layout: Layout) -> Block:
+        """All rows as one block, for a classifier that sets `in_memory`."""
+        assert isinstance(self.engine, MemoryEngine) and self.engine.single_block
+        return self.engine.block(layout, 0)
+
+    def histogram(self, column: int) -> Histogram:
+        histogram = self.survey.columns[column]
+        assert isinstance(histogram, Histogram)
+        return histogram
+
+    def value_counts(self, column: int) -> list[float]:
+        """The rows that have each value of a nominal column, before class weights."""
+        tally = self.survey.columns[column]
+        assert isinstance(tally, Tally) and tally.counts is not None
+        return [tally.counts[value] / self.survey.unit for value in self.schema.features[column].values]
+
+    @cached_property
+    def cuts(self) -> dict[int, list[float]]:
+        """The cuts of each numeric column."""
+        features, given = self.schema.features, {}
+        for name, cuts in (self._discretization.cuts or {}).items():
+            feature = features[self.schema.position(name)]
+            if not feature.is_numeric:
+                raise RulewiseError(f"cuts are given for {feature.name!r}, which is not a column of numbers or dates")
+            given[self.schema.position(name)] = sorted({c for c in map(feature.cell, cuts) if np.isfinite(c)})
+        numeric = [j for j, feature in enumerate(features) if feature.is_numeric]
+
+        def find(j: int) -> list[float]:
+            return given[j] if j in given else self._discretization.find(self.histogram(j), self.row_weight)
+
+        cost = sum(50 * len(self.histogram(j).low) for j in numeric)
+        found = dict(zip(numeric, threads.each(find, numeric, cost), strict=True))
+        self.notes["cuts_"] = {features[j].name: cuts for j, cuts in found.items()}
+        return found
+
+    def item_conditions(self, min_count: float = 0) -> list[Condition]:
+        """Each nominal value and each interval, in item order. Values with under `min_count` rows may be left out."""
+        min_count /= 1.001 * (self.row_weight * self.survey.unit).max()
+        conditions: list[Condition] = []
+        for j, feature in enumerate(self.schema.features):
+            if feature.kind == "nominal":
+                codes: Sequence[int] = range(len(feature.values))
+                if len(codes) > FEW_VALUES:
+                    codes = [code for code, count in enumerate(self.value_counts(j)) if count >= min_count]
+                conditions += [Condition(j, (code,)) for code in codes]
+            elif feature.is_numeric:
+                conditions += intervals(j, self.cuts[j])
+        return conditions
+
+    def items(self, min_count: float = 0) -> Layout:
+        """The layout whose bitmaps are `item_conditions`."""
+        conditions = self.item_conditions(min_count)
+        return next((old for old in self._layouts if old.conditions == conditions), None) or self.layout(conditions)
+
+    def _read_class_weight(self, class_weight: ClassWeight) -> np.ndarray | None:
+        totals = self.survey.class_totals
+        if not isinstance(class_weight, Mapping):
+            return None if class_weight is None else totals.sum() / (len(totals) * totals)
+        weights = np.ones(len(totals))
+        for label, weight in class_weight.items():
+            weights[self.schema.class_index(label)] = weight
+        return weights / min(1.0, weights.max())
+
+
+def _class_totals(block: Block) -> np.ndarray:
+    totals = np.zeros(block.n_classes, np.int64)
+    np.add.at(totals, block.labels(), block.slot_weights())
+    return totals
+
+
+@contextmanager
+def open_dataset(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    class_weight: ClassWeight = None,
+    discretization: Discretization = Discretization(),
+    n_jobs: int | None = None,
+    verbose: bool | int = False,
+    one_block: bool = False,
+) -> Iterator[Dataset]:
+    """The rows of a frame, an array or a scan, ready for mining. With a scan, `y` and `sample_weight` are names."""
+    with ExitStack() as stack:
+        stack.enter_context(threads.limit(n_jobs))
+        progress = stack.enter_context(Progress(verbose))
+        progress.start("Reading the columns")
+        if isinstance(X, Source):
+            if not isinstance(y, str) or not isinstance(sample_weight, str | None):
+                raise RulewiseError('with rw.scan, give the target and any weights as column names: fit(rows, "class")')
+            roles, named = Roles.of(X.names, y, sample_weight), True
+            engine = stack.enter_context(X.open(roles.names, progress))
+        else:
+            table, roles = labelled(X, y, sample_weight)
+            for name in roles.names:
+                table.raw(name)  # before the threads would each do it
+            most_rows = max(table.n_rows, 1) if one_block else block_rows(len(roles.features))
+            engine, named = MemoryEngine(split(table, most_rows), progress), table.named
+        name = roles.target if roles.target != TARGET else getattr(y, "name", None)
+        found = survey(engine, roles, name if isinstance(name, str) and name else "class", named)
+        yield Dataset(engine, found, class_weight, discretization, progress)

@@ -1,0 +1,82 @@
+"""From cells to slots, bitmaps and row hashes."""
+
+import numpy as np
+
+from rulewise.kernels.bits import ZERO, between, mix, span
+from rulewise.kernels.jit import kernel
+
+
+@kernel
+def tally(codes: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
+    """Add each row's weight (1 if there are none) to its code's total; -1 goes to the last."""
+    if weights.size:
+        for i in range(codes.size):
+            totals[codes[i]] += weights[i]
+    else:
+        for i in range(codes.size):
+            totals[codes[i]] += 1
+
+
+@kernel
+def group_by_class(labels: np.ndarray, next_slot: np.ndarray, order: np.ndarray) -> None:
+    """Put each row's number in the next slot of its class."""
+    for i in range(labels.size):
+        order[next_slot[labels[i]]] = i
+        next_slot[labels[i]] += 1
+
+
+@kernel
+def take_codes(codes: np.ndarray, order: np.ndarray, lookup: np.ndarray, out: np.ndarray) -> None:
+    """`out = lookup[codes[order] + 1]`; an empty `order` leaves the rows where they are."""
+    if order.size:
+        for i in span(0, order.size):
+            out[i] = lookup[np.uint64(codes[np.uint64(order[i])] + 1)]
+    else:
+        for i in span(0, codes.size):
+            out[i] = lookup[np.uint64(codes[i] + 1)]
+
+
+@kernel
+def mark(
+    values: np.ndarray,
+    first: np.ndarray,
+    column: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    negated: np.ndarray,
+    valid: np.ndarray,
+    start: int,
+    stop: int,
+    bits: np.ndarray,
+) -> None:
+    """Fill the bitmaps of conditions `start` to `stop`. Condition i holds in its ranges `first[i]` to `first[i+1]`."""
+    for i in range(start, stop):
+        out = bits[i]
+        for w in span(0, valid.size):
+            out[w] = ZERO
+        for j in range(first[i], first[i + 1]):
+            cells, least, most = values[column[j]], low[j], high[j]
+            for w in range(valid.size):
+                out[w] |= between(cells, 64 * w, least, most)
+        flip = ~ZERO if negated[i] else ZERO
+        for w in span(0, valid.size):
+            out[w] = (out[w] ^ flip) & valid[w]
+
+
+@kernel
+def hash_rows(words: np.ndarray, values: np.ndarray, hashes: np.ndarray) -> None:
+    """Stir one column, given both as floats and as their bits, into the rows' hashes."""
+    for i in span(0, hashes.size):
+        value = values[i]
+        cell = ~ZERO if value != value else ZERO if value == 0 else words[i]  # NaN and zero have several spellings
+        hashes[i] = mix((hashes[i] + np.uint64(0x9E3779B97F4A7C15)) ^ cell)
+
+
+@kernel
+def bin_codes(values: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None:
+    """The number of edges below each value, or 255 for NaN. There are 256 edges, padded with infinity."""
+    for i in span(0, values.size):
+        value, at = values[i], np.uint64(0)
+        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+            at += np.uint64(step * (edges[at + np.uint64(step - 1)] < value))
+        out[i] = at if value == value else np.uint64(255)

@@ -1,0 +1,49 @@
+"""The decorators that compile kernels."""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, without the GIL, and keep the result on disk if any cache folder can be written."""
+    if os.path.isfile(function.__code__.co_filename):  # noqa: PTH113 (not so inside a zip)
+        try:
+            return numba.njit(nogil=True, cache=True, error_model="numpy")(function)  # type: ignore[return-value]
+        except (RuntimeError, OSError):
+            pass
+    return numba.njit(nogil=True, error_model="numpy")(function)  # type: ignore[return-value]
+
+
+def helper(function: F) -> F:
+    """A function that only kernels call, which the compiler inlines into them."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "error_model": "numpy"}
+    return numba.njit(**options)(function)  # type: ignore[call-overload]
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. A user's array may be either, and each kind would compile the kernel again."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def on_first_compile(notify: Callable[[], None]) -> None:
+    """Call `notify` once, when a kernel is not in the cache."""
+    waiting = [notify]
+
+    class Listener(event.Listener):
+        def on_start(self, event: Any) -> None:
+            if waiting and event.data["dispatcher"].py_func.__module__.startswith("rulewise"):
+                waiting.pop()()
+
+        def on_end(self, event: Any) -> None:
+            pass
+
+    event.register("numba:compile", Listener())

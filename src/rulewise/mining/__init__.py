@@ -1,0 +1,1 @@
+"""Finding rules: one exhaustive miner, with greedy and evolutionary searches beside it."""

@@ -1,0 +1,86 @@
+"""Each matching rule adds points to classes, and the highest total wins."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from rulewise.engines.dataset import Dataset
+from rulewise.kernels.decide import add_points
+from rulewise.model.base import DEFAULT, Cells, Model, Reasons
+from rulewise.model.stored import read_array, read_number, store_array
+from rulewise.rules.table import Rules, evidence
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scorecard(Model):
+    """`points` (rules by classes) and `base` are whole numbers, exactly as printed.
+
+    Probabilities are the softmax of the totals over `scale`. A tie goes to the first class in sorted order.
+    """
+
+    points: np.ndarray
+    base: np.ndarray
+    scale: float
+
+    way = "scorecard"
+
+    def rebuilt(self, rules: Rules, data: Dataset) -> Self:
+        raise NotImplementedError
+
+    @property
+    def n_points(self) -> int:
+        """How many points the rules give that are not zero."""
+        return int(np.count_nonzero(self.points))
+
+    def totals(self, cells: Cells) -> np.ndarray:
+        """Rows by classes."""
+        totals = np.repeat(self.base[:, None], 64 * cells.valid.size, axis=1)
+        add_points(self.bits(cells), cells.valid, self.table.items, self.points, totals)
+        return totals[:, : cells.n].T
+
+    def decide(self, cells: Cells) -> np.ndarray:
+        return self.choose(self.totals(cells)) if self.costs is None else super().decide(cells)
+
+    def probabilities(self, cells: Cells) -> np.ndarray:
+        totals = self.totals(cells)
+        odds = np.exp((totals - totals.max(axis=1, keepdims=True)) / self.scale)
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def reasons(self, cells: Cells) -> Reasons:
+        row, rule = self.matches(cells)
+        at = row.searchsorted(np.arange(cells.n))
+        row, rule = np.insert(row, at, np.arange(cells.n)), np.insert(rule, at, DEFAULT)
+        return Reasons(self.table, row, rule, self._by_class(np.vstack([self.points, self.base])[rule]))
+
+    def _by_class(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        return {f"points {self.schema.classes[c]}": points[:, c] for c in self.schema.sorted_classes}
+
+    def _award(self, points: np.ndarray) -> str:
+        given = sorted(np.flatnonzero(points), key=lambda c: -points[c])
+        return ", ".join(f"{self.class_name(c)} {points[c]:+d}" for c in given) or "no points"
+
+    def lines(self, most: int | None) -> list[str]:
+        shown = self.table[:most]
+        lines = [
+            f"Add up each class's points; the highest total wins. {self.scale * np.log(2):.3g} points double the odds.",
+            f"START {self._award(self.base)}",
+        ]
+        for r, text in enumerate(shown.texts()):
+            why = f"{evidence(shown.covered[r], shown.hits[r])} {self.class_name(shown.label[r])}"
+            lines.append(f"IF {text} THEN {self._award(self.points[r])} ({why})")
+        return lines + self._more(most)
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.concat([self.table.to_frame(), pd.DataFrame(self._by_class(self.points))], axis=1)
+
+    def state(self) -> dict[str, Any]:
+        return {"scale": self.scale, "base": store_array(self.base), "points": store_array(self.points)}
+
+    @classmethod
+    def restore(cls, table: Rules, state: dict[str, Any]) -> Self:
+        n_classes, most = len(table.class_counts), 2**40
+        points = read_array(state["points"], np.int64, (len(table), n_classes), -most, most)
+        base = read_array(state["base"], np.int64, (n_classes,), -most, most)
+        return cls(table, points, base, read_number(state["scale"], float, 1e-9, most))

@@ -1,0 +1,53 @@
+"""Counting a table of rules on the training rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rulewise import threads
+from rulewise.engines.block import Block
+from rulewise.engines.dataset import Dataset
+from rulewise.kernels.cover import count_rules
+from rulewise.rules.table import Rules
+
+MOST_CELLS = 2**23  # of one round's answer
+
+
+def class_counts(rules: Rules, data: Dataset) -> np.ndarray:
+    """The rows that each rule matches, by class."""
+    layout, items = data.bitmaps(rules.conditions, rules.items)
+    step = MOST_CELLS // data.n_classes
+    parts = [data.run(layout, _count, items[i : i + step], False) for i in range(0, len(items), step)]
+    return data.rows(np.concatenate(parts)) if parts else np.zeros((0, data.n_classes))
+
+
+def captured(rules: Rules, data: Dataset) -> np.ndarray:
+    """The rows that each rule is the first to match, by class; then, as a last row, those that none matches."""
+    if not len(rules):
+        return data.class_counts[None].copy()
+    layout, items = data.bitmaps(rules.conditions, rules.items)
+    counts = data.rows(data.run(layout, _count, items, True))
+    return np.vstack([counts, data.class_counts - counts.sum(axis=0)])
+
+
+def recount(rules: Rules, data: Dataset) -> Rules:
+    """The same rules with their counts taken on these rows."""
+    counts = class_counts(rules, data)
+    hits = counts[np.arange(len(rules)), rules.label]
+    return replace(rules, class_counts=data.class_counts, hits=hits, covered=counts.sum(axis=1))
+
+
+def majority(counts: np.ndarray, class_totals: np.ndarray) -> np.ndarray:
+    """The most frequent class along the last axis. Ties go to the larger class overall, then to the first."""
+    preferred = np.argsort(-class_totals, kind="stable")
+    return preferred[counts[..., preferred].argmax(axis=-1)]
+
+
+def _count(block: Block, items: np.ndarray, exclusive: bool) -> np.ndarray:
+    counts, among = np.zeros((len(items), block.n_classes), np.int64), block.valid.copy()
+
+    def count(low: int, high: int) -> None:
+        count_rules(block.bits, among, *block.weighing, items[low:high], exclusive, counts[low:high])
+
+    threads.spread(count, len(items), 0 if exclusive else len(items) * among.size)
+    return counts

@@ -1,0 +1,123 @@
+"""The steps that choose among ranked rules."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewise import threads
+from rulewise.engines.block import Block
+from rulewise.engines.dataset import Dataset
+from rulewise.kernels.cover import scan, try_insertions
+from rulewise.kernels.ranking import most_general
+from rulewise.rules.counting import captured, majority
+from rulewise.rules.table import Rules
+
+
+@dataclass(frozen=True)
+class Scan:
+    """For each rule, whether the coverage scan kept it, and the live rows that it met (see `coverage_scan`)."""
+
+    kept: np.ndarray
+    covered: np.ndarray
+
+
+def coverage_scan(
+    rules: Rules, data: Dataset, times: int = 1, min_share: float | np.ndarray = 0.0, count_all: bool = False
+) -> Scan:
+    """Walk down the rules, keeping each that matches a live row of its class. `times` kept rules retire a row.
+
+    Of the live rows that a rule matches, at least `min_share` must have its class; a negative share keeps a rule
+    whatever their classes. `covered` is complete for rules that are not kept only if `count_all`.
+
+    Each block scans alone, told which rules the last round kept. Up to the first rule on which the summed counts
+    disagree with that, every block did just what a scan of all rows would, so those rules are settled. The rest are
+    mostly right too, and a few rounds reach a list that confirms itself. One block needs one round.
+    """
+    data.progress.start("Choosing among the rules")
+    layout, items = data.bitmaps(rules.conditions, rules.items)
+    share = np.broadcast_to(np.asarray(min_share, np.float64), len(rules)).copy()
+    assumed, n_settled = np.zeros(len(rules), np.bool_), 0
+    while True:
+        # One block's rows can prove that a rule has a right row, but can only guess at its share: once is enough.
+        local = np.where(share > 0, np.inf, share) if n_settled else share
+        hits, covered = data.run(layout, _scan, items, rules.label, local, assumed, n_settled, times, count_all)
+        kept = np.where(share < 0, covered > 0, (hits > 0) & (hits / np.maximum(covered, 1) >= share))
+        kept[:n_settled] = assumed[:n_settled]
+        doubtful = kept != assumed if n_settled else kept | (hits > 0)
+        doubtful[:n_settled] = False
+        if data.engine.single_block or not doubtful.any():
+            return Scan(kept, data.rows(covered))
+        assumed, n_settled = kept, int(doubtful.argmax()) + 1
+
+
+def _scan(
+    block: Block,
+    items: np.ndarray,
+    label: np.ndarray,
+    share: np.ndarray,
+    assumed: np.ndarray,
+    n_settled: int,
+    times: int,
+    count_all: bool,
+) -> np.ndarray:
+    counts = np.zeros((2, len(items)), np.int64)
+    lives = np.tile(block.valid, (min(times, len(items) + 1), 1))
+    step = threads.LONGEST_CALL // (block.valid.size + 50)
+    for i in range(0, len(items), step):
+        part = slice(i, i + step)
+        rules = items[part], label[part], share[part], assumed[part], n_settled - i
+        scan(block.bits, lives, *block.weighing, *rules, count_all, counts[0, part], counts[1, part])
+    return counts
+
+
+def cover(rules: Rules, data: Dataset, times: int = 1, need_correct: bool = True) -> Rules:
+    """Database coverage: the rules that match a row not yet covered `times`, and are right on one if `need_correct`."""
+    return rules[coverage_scan(rules, data, times, 0.0 if need_correct else -1.0).kept]
+
+
+def cut_at_fewest_errors(rules: Rules, data: Dataset) -> Rules:
+    """The shortest start of a list, of at least one rule, that makes the fewest errors with its best default."""
+    if not len(rules):
+        return rules
+    counts = captured(rules, data)[:-1]
+    left = data.class_counts - counts.cumsum(axis=0)
+    right = counts[np.arange(len(rules)), rules.label].cumsum() + left.max(axis=1)
+    return rules[: int(right.argmax()) + 1]
+
+
+def drop_specific(rules: Rules) -> Rules:
+    """Without each rule that has all the conditions of an earlier one, whatever their classes."""
+    keep = np.empty(len(rules), np.bool_)
+    items = np.sort(rules.items.view(np.uint32), axis=1).view(np.int32)  # the padding stays last
+    most_general(items, rules.length, len(rules.conditions), keep)
+    return rules[keep]
+
+
+def best_subset(rules: Rules, data: Dataset, max_rules: int) -> np.ndarray:
+    """The positions of at most `max_rules` rules that classify best as a list in their present order.
+
+    Rules are added one at a time, each where it stands in the order, for the most training rows put right.
+    """
+    data.progress.start("Choosing the best rules", max_rules)
+    layout, items = data.bitmaps(rules.conditions, rules.items)
+    chosen = np.zeros(len(rules), np.bool_)
+    for _ in range(min(max_rules, len(rules))):
+        gain, taken = data.run(layout, _try_insertions, items, rules.label, chosen)
+        rest = taken[-1] - taken[:-1]
+        gain += rest.max(axis=1) - taken[-1].max()
+        # A rule for the default's own class gains nothing yet, but may clear the way for one that does.
+        cleared = np.where(rules.label == majority(taken[-1], data.class_counts), taken[:-1].sum(axis=1), 0)
+        best = np.lexsort([-cleared, -np.where(chosen, -1, gain)])[0]
+        if gain[best] < 0 or (gain[best] == 0 and not cleared[best]):
+            break
+        chosen[best] = True
+    positions = np.flatnonzero(chosen)
+    return positions[: len(cut_at_fewest_errors(rules.take(positions), data))]
+
+
+def _try_insertions(
+    block: Block, items: np.ndarray, label: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    gain, taken = np.zeros(len(items), np.int64), np.zeros((len(items) + 1, block.n_classes), np.int64)
+    try_insertions(block.bits, block.valid, *block.weighing, items, label, chosen, gain, taken)
+    return gain, taken

@@ -1,0 +1,238 @@
+"""The rule table: flat arrays that every step takes and returns. A `Rule` is made only when someone looks at one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulewise.data.conditions import Condition, quoted
+from rulewise.data.schema import Schema
+from rulewise.data.table import Value
+from rulewise.errors import RulewiseError
+from rulewise.kernels.ranking import group_alike, order_by_place
+from rulewise.rules.measures import Counts, measure
+
+STANDARD_RANK = ("-confidence", "-support", "length")
+USUAL_MEASURES = ("support", "confidence", "rows", "correct", "coverage", "lift", "leverage", "conviction", "chi2")
+SHOWN = 200  # rules that print before the rest is summed up
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One rule in the user's words. `rows` match it in training, and `correct` of them have its class."""
+
+    conditions: tuple[str, ...]
+    label: Value
+    rows: float
+    correct: float
+    support: float
+
+    @property
+    def confidence(self) -> float:
+        return self.correct / self.rows if self.rows else 0.0
+
+    @property
+    def antecedent(self) -> str:
+        return " AND ".join(self.conditions) or "always"
+
+    def __str__(self) -> str:
+        return f"IF {self.antecedent} THEN {quoted(self.label)} ({evidence(self.rows, self.correct)})"
+
+
+def evidence(rows: float, correct: float) -> str:
+    """As in "231 rows, 88%". Only a rule without exceptions shows 100%."""
+    if not rows:
+        return "0 rows"
+    percent = min(round(100 * correct / rows), 100 - (correct < rows))
+    return f"{rows:,.1f}".removesuffix(".0") + f" row{'' if rows == 1 else 's'}, {percent}%"
+
+
+def whole(counts: np.ndarray) -> np.ndarray:
+    """Counts as integers, unless weights made them fractions."""
+    return counts.astype(np.int64) if (counts == np.floor(counts)).all() else counts
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rules:
+    """Rule r says: a row that passes the `conditions` numbered `items[r]` (padded with -1) has class `label[r]`.
+
+    `covered[r]` training rows pass them, `hits[r]` of which have that class.
+    """
+
+    schema: Schema
+    conditions: Sequence[Condition]
+    class_counts: np.ndarray
+    items: np.ndarray  # (rules, longest) int32
+    label: np.ndarray  # int32
+    hits: np.ndarray  # float64
+    covered: np.ndarray  # float64
+
+    @classmethod
+    def of(
+        cls, schema: Schema, class_counts: np.ndarray, antecedents: Sequence[Sequence[Condition]], labels: Sequence[int]
+    ) -> "Rules":
+        """Rules from lists of conditions, not yet counted: see `recount`."""
+        position: dict[Condition, int] = {}
+        items = padded([[position.setdefault(c, len(position)) for c in tests] for tests in antecedents])
+        zeros = np.zeros(len(items))
+        return cls(schema, list(position), class_counts, items, np.array(labels, np.int32), zeros, zeros)
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __getitem__(self, which: Any) -> Any:
+        """One `Rule` for a position; a table for a slice, a mask or positions."""
+        if isinstance(which, int | np.integer):
+            conditions = tuple(self._words[i] for i in self.items[which].tolist() if i >= 0)
+            hits, label = float(self.hits[which]), self.schema.classes[self.label[which]]
+            return Rule(conditions, label, float(self.covered[which]), hits, hits / self.n)
+        return self.take(np.arange(len(self))[which])
+
+    def __iter__(self) -> Iterator[Rule]:
+        return (self[r] for r in range(len(self)))
+
+    def take(self, positions: np.ndarray) -> "Rules":
+        arrays = {name: getattr(self, name).take(positions, axis=0) for name in ("items", "label", "hits", "covered")}
+        return replace(self, **arrays)
+
+    @property
+    def n(self) -> float:
+        return float(self.class_counts.sum())
+
+    @cached_property
+    def length(self) -> np.ndarray:
+        length = np.zeros(len(self), np.int32)
+        for column in self.items.T:
+            length += column >= 0
+        return length
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each rule's comparisons: a two-sided interval is two, a set of k values is k."""
+        return np.array([*(condition.size for condition in self.conditions), 0])[self.items].sum(axis=1)
+
+    @property
+    def n_conditions(self) -> int:
+        return int(self.sizes.sum())
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.hits, self.covered, self.class_counts[self.label], self.n, len(self.class_counts))
+
+    def measure(self, name: str) -> np.ndarray:
+        """A measure of every rule: "length", or one of `rulewise.rules.measures.MEASURES`."""
+        return self.length if name == "length" else measure(name, self.counts)
+
+    def antecedent(self, r: int) -> list[Condition]:
+        return [self.conditions[i] for i in self.items[r].tolist() if i >= 0]
+
+    def filter(self, *, classes: Sequence[Any] | None = None, uses: Sequence[Any] = (), **limits: float) -> "Rules":
+        """The rules for some `classes` that test each column in `uses`, within limits such as `min_lift=2`."""
+        keep = np.ones(len(self), np.bool_)
+        if classes is not None:
+            keep &= np.isin(self.label, [self.schema.class_index(label) for label in _several(classes)])
+        for name in _several(uses):
+            column = self.schema.position(name)
+            keep &= np.array([*(c.column == column for c in self.conditions), False])[self.items].any(axis=1)
+        for name, limit in limits.items():
+            if name[:4] not in ("min_", "max_"):
+                raise RulewiseError(f"a limit is min_ or max_ and a measure, such as min_lift; got {name!r}")
+            keep &= self.measure(name[4:]) >= limit if name[:4] == "min_" else self.measure(name[4:]) <= limit
+        return self[keep]
+
+    def ranked_by(self, *keys: str | np.ndarray) -> "Rules":
+        """Sorted by measures ("-" for descending) or by arrays, by default the standard rank. Ties keep their order."""
+        return self.take(self.ranking(*keys))
+
+    def ranking(self, *keys: str | np.ndarray) -> np.ndarray:
+        """The positions that `ranked_by` takes."""
+        keys = keys or STANDARD_RANK
+        if not len(self) or not all(isinstance(key, str) for key in keys):
+            return np.lexsort(self._sort_keys(keys))
+        # Rules with equal counts share every measure, and a million rules have few distinct counts.
+        group, first = np.empty(len(self), np.int32), np.empty(len(self), np.int32)
+        counts = self.hits.view(np.uint64), self.covered.view(np.uint64)
+        values = self.take(first[: group_alike(*counts, self.label, self.length, group, first)])._sort_keys(keys)
+        by_rank = np.lexsort(values)
+        values = values[:, by_rank]
+        place = np.zeros(len(by_rank), np.int32)
+        place[by_rank[1:]] = np.cumsum((values[:, 1:] != values[:, :-1]).any(axis=0))
+        order = np.empty(len(self), np.intp)
+        order_by_place(group, place, order)
+        return order
+
+    def _sort_keys(self, keys: Sequence[str | np.ndarray]) -> np.ndarray:
+        def values(key: str | np.ndarray) -> np.ndarray:
+            return key if not isinstance(key, str) else -self.measure(key[1:]) if key[:1] == "-" else self.measure(key)
+
+        return np.array([values(key) for key in reversed(keys)], np.float64)
+
+    def in_item_order(self) -> "Rules":
+        """In the order in which the miner finds rules: by length, items and class."""
+        return self.take(np.lexsort([self.label, *self.items.T[::-1], self.length]))
+
+    def compact(self) -> "Rules":
+        """Without the conditions that no rule uses, and without spare padding."""
+        used = np.flatnonzero(np.bincount(self.items.ravel() + 1, minlength=1)[1:])
+        lookup = np.full(len(self.conditions) + 1, -1, np.int32)
+        lookup[used] = np.arange(len(used))
+        items = np.ascontiguousarray(lookup[self.items[:, : self.length.max(initial=0)]])
+        return replace(self, conditions=[self.conditions[i] for i in used], items=items)
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return [condition.describe(self.schema) for condition in self.conditions]
+
+    def texts(self) -> list[str]:
+        """Each antecedent in words."""
+        words = self._words
+        rules = zip(self.items.tolist(), self.length.tolist(), strict=True)
+        return [" AND ".join([words[i] for i in items[:n]]) or "always" for items, n in rules]
+
+    def to_frame(self, measures: Sequence[str] = USUAL_MEASURES) -> pd.DataFrame:
+        """One row for each rule: its conditions (`rule`), `class`, `length` and the `measures`."""
+        columns = {name: self.measure(name) for name in _several(measures)}
+        columns |= {name: whole(columns[name]) for name in ("rows", "correct") if name in columns}
+        classes = pd.Series(self.schema.classes).to_numpy()[self.label]
+        return pd.DataFrame({"rule": self.texts(), "class": classes, "length": self.length, **columns})
+
+    def __repr__(self) -> str:
+        more = [f"... and {len(self) - SHOWN:,} more; to_frame() has them all"] if len(self) > SHOWN else []
+        return "\n".join([*map(str, self[:SHOWN]), *more]) or "(no rules)"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{len(self):,} rules</p>" + self[:SHOWN].to_frame().to_html(float_format="{:.4g}".format)
+
+
+def _several(names: Any) -> Sequence[Any]:
+    return list(names) if pd.api.types.is_list_like(names) else [names]
+
+
+def padded(item_lists: Sequence[Sequence[int]]) -> np.ndarray:
+    """Lists of item numbers as one array."""
+    items = np.full((len(item_lists), max(map(len, item_lists), default=0)), -1, np.int32)
+    for row, listed in zip(items, item_lists, strict=True):
+        row[: len(listed)] = listed
+    return items
+
+
+def concatenate(tables: Sequence[Rules]) -> Rules:
+    """The rules of one or more tables over the same schema, in turn."""
+    conditions, parts = tables[0].conditions, [table.items for table in tables]
+    if any(table.conditions is not conditions for table in tables):
+        # The longest list goes first, so that where it holds the others, item order is kept.
+        position: dict[Condition, int] = {}
+        for t in sorted(range(len(tables)), key=lambda t: -len(tables[t].conditions)):
+            lookup = [position.setdefault(condition, len(position)) for condition in tables[t].conditions]
+            parts[t] = np.array([*lookup, -1], np.int32)[parts[t]]
+        conditions = list(position)
+    items = np.full((sum(map(len, tables)), max(part.shape[1] for part in parts)), -1, np.int32)
+    start = 0
+    for part in parts:
+        items[start : start + len(part), : part.shape[1]] = part
+        start += len(part)
+    arrays = {name: np.concatenate([getattr(t, name) for t in tables]) for name in ("label", "hits", "covered")}
+    return replace(tables[0], conditions=conditions, items=items, **arrays)
