@@ -12,7 +12,14 @@ from benchmarks.common import best_time, data_sets, geometric_mean, print_table
 from benchmarks.peers import pyfim_mine, pyfim_rules, transactions
 
 # (data set, longest rule, repeats of its rows) for the headline figure. Every other set runs once at length 3.
-HEADLINE = [("adult", 4, 1), ("mushroom", 4, 1), ("chess", 4, 1), ("spambase", 3, 1), ("credit-g", 5, 1), ("adult", 4, 30)]
+HEADLINE = [
+    ("adult", 4, 1),
+    ("mushroom", 4, 1),
+    ("chess", 4, 1),
+    ("spambase", 3, 1),
+    ("credit-g", 5, 1),
+    ("adult", 4, 30),
+]
 
 
 def categorical(X, y):
@@ -28,7 +35,9 @@ def compare(name, X, y, length, repeats):
     theirs = {(frozenset(body), head, hits) for head, body, hits in pyfim_rules(rows, appear, meanings, length)}
     n_rules, same = len(ours), "yes" if ours == theirs else f"NO: {len(ours ^ theirs)} differ"
     del ours, theirs
-    peer = min(best_time(partial(pyfim_mine, rows, appear, length, how), 3, 1) for how in ("fpgrowth", "eclat", "apriori"))
+    peer = min(
+        best_time(partial(pyfim_mine, rows, appear, length, how), 3, 1) for how in ("fpgrowth", "eclat", "apriori")
+    )
     mining = best_time(lambda: rw.mine_rules(X, y, **options), 20)
     fit = best_time(lambda: rw.CBA(**options).fit(X, y), 20)
     label = f"{name}{f' x {repeats}' if repeats > 1 else ''}, {length}"
@@ -42,5 +51,14 @@ def run(folder):
     for cases in filter(None, (headline, others)):
         rows = [compare(name, *frames[name], length, repeats) for name, length, repeats in cases]
         means = [geometric_mean([row[i] for row in rows]) for i in (-2, -1)]
-        header = ["Data, longest rule", "Rules", "Same", "PyFIM ms", "`mine_rules` ms", "`CBA.fit` ms", "Mining x", "Fit x"]
+        header = [
+            "Data, longest rule",
+            "Rules",
+            "Same",
+            "PyFIM ms",
+            "`mine_rules` ms",
+            "`CBA.fit` ms",
+            "Mining x",
+            "Fit x",
+        ]
         print_table(header, [*rows, ["Geometric mean", *[""] * 5, *means]])

@@ -9,14 +9,19 @@ from rulewise.errors import RulewiseError, RulewiseWarning
 _HOMES = {
     **{name: f"classifiers.{module}" for name, module in BUILT_IN.items()},
     "Discretizer": "classifiers.discretizer",
+    "G3PLSC": "mining.g3p_lsc",
+    "Grammar": "mining.grammar",
+    "PartialClassifier": "classifiers.partial",
     "RuleClassifier": "classifiers.base",
+    "evaluate": "report.evaluation",
     "load": "classifiers.storage",
     "mine_rules": "mining.mine",
     "read_table": "data.reading",
+    "run_study": "study",
     "scan": "engines.scan",
 }
 
-__all__ = ["RulewiseError", "RulewiseWarning", "algorithms", *_HOMES]  # noqa: PLE0604
+__all__ = ["RulewiseError", "RulewiseWarning", "algorithms", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
@@ -24,6 +29,8 @@ def __getattr__(name: str) -> Any:
         from importlib.metadata import version
 
         return version("rulewise")
+    if name == "steps":
+        return resolve_name("rulewise.steps")
     if name not in _HOMES:
         raise AttributeError(f"module 'rulewise' has no attribute {name!r}")
     globals()[name] = resolve_name(f"rulewise.{_HOMES[name]}:{name}")

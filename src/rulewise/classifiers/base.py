@@ -1,5 +1,6 @@
 """The scikit-learn classifier that every algorithm extends."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from html import escape
@@ -36,7 +37,9 @@ class Estimator(BaseEstimator):
 
     def check_parameters(self) -> None:
         """Raise for a parameter of the wrong type or out of range. It needs no data."""
-        parameters.check(type(self), {name: getattr(self, name) for name in parameters.kinds(type(self)) & vars(self).keys()})
+        parameters.check(
+            type(self), {name: getattr(self, name) for name in parameters.kinds(type(self)) & vars(self).keys()}
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,7 +106,9 @@ class RuleClassifier(ClassifierMixin, Estimator):
                 "pass a frame, or use RuleList, RuleVote or CBA, which run on every engine"
             )
         options = {"class_weight": self.class_weight, "n_jobs": self.n_jobs, "verbose": self.verbose}
-        return open_dataset(X, y, sample_weight, discretization=self.discretization(), one_block=self.in_memory, **options)  # type: ignore[arg-type]
+        return open_dataset(
+            X, y, sample_weight, discretization=self.discretization(), one_block=self.in_memory, **options
+        )  # type: ignore[arg-type]
 
     def adopt(self, model: Model, facts: dict[str, Any]) -> Self:
         """Become fitted with this model. `facts` are JSON values, which become attributes and are saved with it."""
@@ -204,6 +209,55 @@ class RuleClassifier(ClassifierMixin, Estimator):
         from rulewise.classifiers.storage import save
 
         save(self, path)
+
+    def edit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        drop: Sequence[int] = (),
+        order: Sequence[int] | None = None,
+        add: str | Sequence[str] | Mapping[int, str] = (),
+        sample_weight: Any = None,
+    ) -> Self:
+        """A copy with rules dropped, reordered or added, and everything recounted on these rows.
+
+        Numbers are positions in `rules_`. `add` is rules as text, for the top of the list, or by the position that
+        each is to take.
+        """
+        from rulewise.classifiers.editing import edited
+
+        return edited(self, X, y, drop=drop, order=order, add=add, sample_weight=sample_weight)
+
+    def to_sql(self, dialect: str = "duckdb") -> str:
+        """One SQL expression that yields the predicted label, for "duckdb", "postgresql", "sqlite" or "spark"."""
+        from rulewise.export import to_sql
+
+        return to_sql(self._model, dialect)
+
+    def to_pmml(self) -> str:
+        """The model as a PMML document."""
+        from rulewise.export import to_pmml
+
+        return to_pmml(self._model)
+
+    def to_python(self) -> str:
+        """The source of a module, with no dependency, whose `predict(row)` takes a dict."""
+        from rulewise.export import to_python
+
+        return to_python(self._model)
+
+    def to_markdown(self) -> str:
+        """The summary and the rules as Markdown."""
+        from rulewise.export import to_markdown
+
+        return to_markdown(self._model, self.summary())
+
+    def explore(self, X: Any, y: Any = None, **options: Any) -> Any:
+        """An interactive page of the rules and these rows, which shows in a notebook and has `save(path)`."""
+        from rulewise.report.explorer import explore
+
+        return explore(self, X, y, **options)
 
     def __str__(self) -> str:
         return f"{self.summary()}\n{self.rules_!r}" if "rules_" in vars(self) else repr(self)

@@ -61,7 +61,9 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         columns: dict[str, Any] = {}
         for j, (feature, name) in enumerate(zip(schema.features, names, strict=True)):
             if not feature.is_numeric:
-                columns[feature.name] = X[name].array if table.named and hasattr(X, "iloc") else _cells(table.column(name))
+                columns[feature.name] = (
+                    X[name].array if table.named and hasattr(X, "iloc") else _cells(table.column(name))
+                )
                 continue
             cuts, values = self.cuts_[feature.name], schema.matrix(table, [j], [name])[0, : table.n_rows]
             bins = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))

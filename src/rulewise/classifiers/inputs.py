@@ -45,7 +45,9 @@ def column_names(schema: Schema, columns: Sequence[int], table: Table, owner: st
     if schema.named and table.named and names != schema.names:
         raise RulewiseError(_mismatch(names, schema.names))
     if len(names) != len(schema.names):
-        raise RulewiseError(f"X has {len(names)} features, but {owner} is expecting {len(schema.names)} features as input")
+        raise RulewiseError(
+            f"X has {len(names)} features, but {owner} is expecting {len(schema.names)} features as input"
+        )
     return [names[j] for j in columns]
 
 

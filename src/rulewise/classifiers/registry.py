@@ -13,8 +13,33 @@ if TYPE_CHECKING:
 GROUP = "rulewise.classifiers"
 DEFAULT = "CBA"
 BUILT_IN = {
+    "RuleVote": "rule_vote",
+    "RuleList": "rule_list",
     "CBA": "cba",
     "CBA2": "cba",
+    "CMAR": "cmar",
+    "CPAR": "cpar",
+    "PRM": "cpar",
+    "FOIL": "cpar",
+    "MAC": "mac",
+    "ACCF": "accf",
+    "L3": "l3",
+    "ACN": "acn",
+    "ACAC": "acac",
+    "ADT": "adt",
+    "CAEP": "caep",
+    "GARC": "garc",
+    "QCBA": "qcba",
+    "RCAR": "rcar",
+    "G3PACBD": "g3p_acbd",
+    "ACFFP": "acffp",
+    "FARCHD": "farchd",
+    "LazyAC": "lazy",
+    "CORELS": "corels",
+    "BRL": "brl",
+    "SBRL": "brl",
+    "CLASSY": "classy",
+    "C45": "c45",
 }
 
 
@@ -48,6 +73,8 @@ def algorithms() -> "dict[str, type[RuleClassifier]]":
     for name in [*BUILT_IN, *sorted(entry_points(group=GROUP).names)]:
         try:
             found[name] = algorithm(name)
+        except (ModuleNotFoundError, AttributeError):
+            continue
         except RulewiseError as error:
             warnings.warn(str(error), RulewiseWarning, stacklevel=2)
     return found

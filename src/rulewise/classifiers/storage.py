@@ -43,7 +43,9 @@ def loads(text: str | bytes, name: str = "the text") -> RuleClassifier:
         raise RulewiseError(f"{name} is not a rulewise model file")
     version = document.get("version")
     if type(version) is int and version > VERSION:
-        raise RulewiseError(f"{name} has the newer format version {version}, and this reads {VERSION}; upgrade rulewise")
+        raise RulewiseError(
+            f"{name} has the newer format version {version}, and this reads {VERSION}; upgrade rulewise"
+        )
     try:
         require(version == VERSION, f"its format version is {version!r}")
         classifier, facts = _estimator(document), document["fitted"]
@@ -62,7 +64,9 @@ def load(path: PathLike) -> RuleClassifier:
 
 
 def _recipe(classifier: RuleClassifier) -> dict[str, Any]:
-    values = {name: _stored(value) for name, value in classifier.get_params(deep=False).items() if name not in NOT_SAVED}
+    values = {
+        name: _stored(value) for name, value in classifier.get_params(deep=False).items() if name not in NOT_SAVED
+    }
     return {"algorithm": type(classifier).__name__, "parameters": values}
 
 

@@ -21,6 +21,7 @@ class Condition:
     """The cell is one of the nominal `values` (codes) or, without them, lies between `low` and `high`.
 
     With neither it is "not missing". A missing cell fails each of these, and so passes each `negated` one.
+    A fuzzy set has a `label`, and its bounds enclose the cells with some membership.
     """
 
     column: int
@@ -30,11 +31,12 @@ class Condition:
     low_closed: bool = False
     high_closed: bool = True
     negated: bool = False
+    label: str = ""
 
     @property
     def size(self) -> int:
         """The comparisons that a reader meets."""
-        return len(self.values) or max(1, (self.low > -math.inf) + (self.high < math.inf))
+        return 1 if self.label else len(self.values) or max(1, (self.low > -math.inf) + (self.high < math.inf))
 
     def ranges(self) -> list[tuple[float, float]]:
         """The closed ranges of cells that pass, before any negation."""
@@ -47,6 +49,8 @@ class Condition:
     def describe(self, schema: Schema) -> str:
         feature = schema.features[self.column]
         name = quoted(feature.name)
+        if self.label:
+            return f"{name} IS {quoted(self.label)}"
         if len(self.values) == 1:
             return f"{name} {'!=' if self.negated else '='} {quoted(feature.values[self.values[0]])}"
         if self.values:

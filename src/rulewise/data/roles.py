@@ -73,7 +73,9 @@ class Roles:
 
 def continuous_target(name: str) -> RulewiseError:
     which = "the target" if name == TARGET else f"the target {name!r}"
-    return RulewiseError(f"Unknown label type: {which} is continuous, and rules predict classes; group its values first")
+    return RulewiseError(
+        f"Unknown label type: {which} is continuous, and rules predict classes; group its values first"
+    )
 
 
 def fixed_point(weights: np.ndarray | None) -> np.ndarray:

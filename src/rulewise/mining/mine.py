@@ -130,7 +130,9 @@ def mine_rules(
     parameters.check(mine_rules, locals())
     discretization = Discretization(discretize, max_bins, cuts)
     with open_dataset(X, y, sample_weight, discretization=discretization, n_jobs=n_jobs, verbose=verbose) as data:
-        rules = mine(data, min_support, min_confidence, max_length, max_candidates, per_class=per_class, classes=classes)
+        rules = mine(
+            data, min_support, min_confidence, max_length, max_candidates, per_class=per_class, classes=classes
+        )
     if sort_by is not None:
         return rules.take(rules.ranking(*([sort_by] if isinstance(sort_by, str) else sort_by))[:max_rules])
     return rules if max_rules is None else rules[:max_rules]

@@ -1,6 +1,6 @@
 """Each matching rule adds points to classes, and the highest total wins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from rulewise.engines.dataset import Dataset
 from rulewise.kernels.decide import add_points
 from rulewise.model.base import DEFAULT, Cells, Model, Reasons
 from rulewise.model.stored import read_array, read_number, store_array
+from rulewise.rules.counting import class_counts
 from rulewise.rules.table import Rules, evidence
 
 
@@ -25,6 +26,22 @@ class Scorecard(Model):
     scale: float
 
     way = "scorecard"
+
+    @classmethod
+    def fit(cls, rules: Rules, data: Dataset, weights: np.ndarray, intercept: np.ndarray, scale: float) -> Self:
+        """The scorecard of a softmax model, with its log odds times `scale` rounded to points.
+
+        A rule's class becomes the one that it favours most, and a rule left without points is dropped.
+        """
+        points = np.rint(weights * scale).astype(np.int64)
+        if data.n_classes == 2:  # only the difference counts, so one class gets it all
+            points -= points.min(axis=1, keepdims=True)
+        base = np.rint((intercept - intercept.min()) * scale).astype(np.int64)
+        rules, points = rules[points.any(axis=1)], points[points.any(axis=1)]
+        counts = class_counts(rules, data)
+        label = np.where(points == points.max(axis=1, keepdims=True), counts, -1).argmax(axis=1).astype(np.int32)
+        counted = {"label": label, "hits": counts[np.arange(len(label)), label], "covered": counts.sum(axis=1)}
+        return cls(replace(rules, class_counts=data.class_counts, **counted).compact(), points, base, scale)
 
     def rebuilt(self, rules: Rules, data: Dataset) -> Self:
         raise NotImplementedError

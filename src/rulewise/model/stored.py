@@ -76,7 +76,8 @@ def _feature(name: Any, kind: Any, values: Any) -> Feature:
 
 def store_rules(rules: Rules) -> dict[str, Any]:
     conditions = [
-        {"column": c.column} | {name: getattr(c, name) for name, usual in _DEFAULTS.items() if getattr(c, name) != usual}
+        {"column": c.column}
+        | {name: getattr(c, name) for name, usual in _DEFAULTS.items() if getattr(c, name) != usual}
         for c in rules.conditions
     ]
     if rules.items.size <= LONGEST_LIST:
@@ -112,6 +113,6 @@ def _condition(entry: dict[str, Any], schema: Schema) -> Condition:
     bounds = {name: read_number(entry[name], float) for name in ("low", "high") if name in entry}
     require(not bounds or (feature.is_numeric and not values.size), f"a condition does not suit {feature.name!r}")
     flags = {name: bool(entry[name]) for name in ("low_closed", "high_closed", "negated") if name in entry}
-    condition = Condition(column, tuple(values.tolist()), **bounds, **flags)
+    condition = Condition(column, tuple(values.tolist()), **bounds, **flags, label=str(entry.get("label", "")))
     condition.describe(schema)  # raises for a date that no calendar has
     return condition

@@ -13,6 +13,9 @@ WAYS = {
     "first match": "rulewise.model.first_match:FirstMatch",
     "vote": "rulewise.model.vote:Vote",
     "scorecard": "rulewise.model.scorecard:Scorecard",
+    "fuzzy vote": "rulewise.model.fuzzy_vote:FuzzyVote",
+    "tree": "rulewise.model.tree:Tree",
+    "lazy": "rulewise.model.lazy:Lazy",
 }
 
 
