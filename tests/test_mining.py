@@ -23,8 +23,9 @@ def test_mined_rules_equal_brute_force(table, support, confidence, length, per_c
     twin = twins.Data(*table)
     expected = twin.mine(support, confidence, length, per_class)
     options = {"min_support": support, "min_confidence": confidence, "max_length": length, "per_class": per_class}
-    assert listed(rw.mine_rules(*table, sort_by=None, **options)) == twin.listed(expected)
-    assert listed(rw.mine_rules(*table, **options)) == twin.listed(twins.standard_rank(expected))
+    rules = rw.mine_rules(*table, **options)
+    assert listed(rules) == twin.listed(expected)
+    assert listed(rules.ranked_by()) == twin.listed(twins.standard_rank(expected))
 
 
 @given(nominal_tables(), supports, confidences, edges, st.sampled_from([1, 2, 4]), st.booleans())
@@ -88,9 +89,18 @@ def test_rules_filter_sort_and_tabulate():
     frame = rules.filter(classes="good", uses="age", min_lift=1.2, max_length=2).ranked_by("-lift").to_frame()
     assert len(frame) and set(frame["class"]) == {"good"} and frame["rule"].str.contains("age").all()
     assert frame["lift"].is_monotonic_decreasing and frame["lift"].min() >= 1.2
-    assert listed(rw.mine_rules(*mixed(), max_length=2, max_rules=3)) == listed(rules)[:3]
+    assert listed(rw.mine_rules(*mixed(), max_length=2, max_rules=3)) == listed(rules.ranked_by())[:3]
     with pytest.raises(rw.RulewiseError, match="did you mean 'lift'"):
         rules.ranked_by("-lyft")
+
+
+def test_ranking_many_rules_equals_a_stable_sort():
+    rules = rw.mine_rules(*mixed(n_classes=3), min_support=0, min_confidence=0, discretize="frequency")
+    noise = np.random.default_rng(0).normal(size=len(rules)).round(1)
+    assert len(rules) > 5000
+    for keys in [("-confidence", "-support", "length"), ("-conviction", "lift", "-chi2", "phi", noise, "rows")]:
+        values = [k if k is noise else -rules.measure(k[1:]) if k[0] == "-" else rules.measure(k) for k in keys]
+        assert (rules.ranking(*keys) == np.lexsort(values[::-1])).all()
 
 
 def test_the_budget_takes_whole_lengths_whatever_the_column_order():

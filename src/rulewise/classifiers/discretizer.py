@@ -1,5 +1,6 @@
 """The classifiers' discretization as a scikit-learn transformer."""
 
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -86,4 +87,4 @@ def _cells(column: Column) -> np.ndarray:
 
 def _interval_names(feature: Feature, cuts: list[float]) -> list[str]:
     edges = ["-inf", *map(feature.show, cuts)]
-    return [f"({low}, {high}]" for low, high in zip(edges, edges[1:], strict=False)] + [f"({edges[-1]}, inf)"]
+    return [f"({low}, {high}]" for low, high in pairwise(edges)] + [f"({edges[-1]}, inf)"]

@@ -1,13 +1,13 @@
 """Getting the rows to predict into the cells that a model reads."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from rulewise import threads
 from rulewise.data.schema import Schema
-from rulewise.data.table import WEIGHT, Table, as_table
+from rulewise.data.table import WEIGHT, Table, as_table, is_one_row
 from rulewise.errors import RulewiseError, listing
 from rulewise.model.base import Cells, Model
 
@@ -19,7 +19,7 @@ MOST_CELLS = 2**22
 def over_rows(model: Model, X: Any, work: Callable[[Cells], T], owner: str, width: int = 1) -> list[T]:
     """`work` on successive pieces of the rows. `width` is the number of values that it holds for each row."""
     schema, columns = model.schema, model.columns
-    if isinstance(X, Mapping) and not any(hasattr(v, "__len__") and not isinstance(v, str) for v in X.values()):
+    if is_one_row(X):
         values = np.zeros((len(columns), 64))
         values[:, 0] = [schema.features[j].cell(X[k]) for j, k in zip(columns, schema.locate(columns, X), strict=True)]
         return [work(Cells(values, 1))]

@@ -1,7 +1,7 @@
 """One view of every kind of frame: named columns, each converted only when it is asked for."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +20,9 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 @dataclass(frozen=True)
 class Column:
-    """Numbers as float64, dates as seconds since 1970 (NaN is missing), or int32 codes of `levels` (-1 is missing).
+    """Numbers as float64, dates as seconds since 1970 (NaN is missing), or codes of `levels` (-1 is missing).
+
+    Codes are int8 where the source has them so, else int32.
 
     `declared` says that the order of the levels is the user's, not that of the rows.
     """
@@ -33,7 +35,7 @@ class Column:
     def __getitem__(self, rows: slice | np.ndarray) -> "Column":
         values = self.values[rows]
         if len(self.levels) <= max(len(values), MAX_VALUES):
-            return replace(self, values=values)
+            return Column(self.kind, values, self.levels, self.declared)
         codes, present = pd.factorize(np.where(values < 0, np.nan, values))
         return Column("nominal", codes.astype(np.int32), [self.levels[int(code)] for code in present])
 
@@ -106,16 +108,22 @@ def as_table(frame: Any) -> Table:
         return _from_pandas(frame)
     if isinstance(frame, pa.Table | pa.RecordBatch):
         return from_arrow(frame)
-    if isinstance(frame, Mapping) or (isinstance(frame, list) and frame and isinstance(frame[0], Mapping)):
-        one_row = isinstance(frame, Mapping) and not any(map(pd.api.types.is_list_like, frame.values()))
-        table = _from_pandas(pd.DataFrame([frame] if one_row else frame))
-        table.from_file = True
-        return table
     if hasattr(frame, "toarray"):
         raise TypeError("sparse matrices are not supported; pass X.toarray()")
+    if isinstance(frame, Mapping) or (isinstance(frame, list) and frame and isinstance(frame[0], Mapping)):
+        table = _from_pandas(pd.DataFrame([frame] if is_one_row(frame) else frame))
+        table.from_file = True
+        return table
     if hasattr(frame, "columns"):
         return _from_other_frame(frame)
     return _from_array(frame)
+
+
+def is_one_row(frame: Any) -> bool:
+    """Whether this is a dict of cells, and not of columns."""
+    if not isinstance(frame, Mapping) or hasattr(frame, "toarray"):
+        return False
+    return not any(map(pd.api.types.is_list_like, frame.values()))
 
 
 def from_arrow(table: pa.Table | pa.RecordBatch, declared: Collection[str] | None = None) -> Table:
@@ -140,7 +148,7 @@ def as_raw(cells: Any, name: str) -> Raw:
         table = _from_other_frame(cells.to_frame())
         return table.raw(table.names[0])
     if isinstance(cells, pd.Categorical):
-        return _nominal(cells.codes, cells.categories.tolist(), True)
+        return _nominal(cells.codes, _listed(cells.categories), True)
     if isinstance(cells, pd.api.extensions.ExtensionArray):
         if hasattr(cells, "__arrow_array__") and not isinstance(cells.dtype, pd.PeriodDtype | pd.IntervalDtype):
             return as_raw(pa.array(cells), name)
@@ -198,6 +206,11 @@ def sort_key(value: Value) -> tuple[bool, Value]:
     return isinstance(value, str), value
 
 
+def _listed(categories: pd.Index) -> list[Any]:
+    text = isinstance(categories.array, pd.arrays.ArrowStringArray) and len(categories) < 100
+    return categories.array.__arrow_array__().to_pylist() if text else categories.tolist()
+
+
 def _numbers(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return array.to_numpy(zero_copy_only=False)
 
@@ -205,7 +218,9 @@ def _numbers(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
 def _nominal(codes: np.ndarray, levels: list[Any], declared: bool) -> Column:
     if not set(map(type, levels)) <= {str, int, bool}:
         levels = [plain(level) for level in levels]
-    return Column("nominal", codes.astype(np.int32, copy=False), levels, declared and len(levels) <= MAX_VALUES)
+    narrow = codes.dtype == np.int8 and len(levels) < 127
+    codes = codes if narrow else codes.astype(np.int32, copy=False)
+    return Column("nominal", codes, levels, declared and len(levels) <= MAX_VALUES)
 
 
 def _from_dictionary(array: pa.Array | pa.ChunkedArray, declared: bool) -> Column:

@@ -12,8 +12,9 @@ from rulewise.data.conditions import Condition, Marker, leading_bits
 from rulewise.data.roles import NO_WEIGHTS, Roles, fixed_point
 from rulewise.data.schema import UNSEEN, Schema
 from rulewise.data.table import Table
-from rulewise.errors import RulewiseError, unknown
-from rulewise.kernels.encode import bin_codes, group_by_class, hash_rows
+from rulewise.errors import unknown
+from rulewise.kernels.encode import bin_codes, group_by_class, hash_rows, mark_codes
+from rulewise.kernels.jit import frozen
 
 MISSING_BIN = 255
 
@@ -79,15 +80,26 @@ class Layout:
     key: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
 
     @cached_property
-    def _marker(self) -> Marker:
+    def _columns(self) -> list[int]:
         if self.values or self.seed is not None:
-            return Marker(self.conditions, range(len(self.schema.features)))
-        return Marker(self.conditions, sorted({*self.bins, *(condition.column for condition in self.conditions)}))
+            return list(range(len(self.schema.features)))
+        return sorted({*self.bins, *(condition.column for condition in self.conditions)})
+
+    @cached_property
+    def _equalities(self) -> dict[int, list[int]]:
+        """The conditions on each column that is needed only for tests of one value."""
+        found: dict[int, list[int]] = {}
+        others = set(self._columns if self.values or self.seed is not None else self.bins)
+        for i, condition in enumerate(self.conditions):
+            found.setdefault(condition.column, []).append(i)
+            if len(condition.values) != 1 or condition.negated:
+                others.add(condition.column)
+        return {j: rows for j, rows in found.items() if j not in others}
 
     @property
     def names(self) -> list[str]:
         """The source's columns that `build` reads."""
-        features = [self.schema.features[j] for j in self._marker.columns]
+        features = [self.schema.features[j] for j in self._columns]
         return [f.name for f in features if f.kind != "unused"] + self.roles.names[len(self.roles.features) :]
 
     def build(self, table: Table) -> Block:
@@ -106,11 +118,12 @@ class Layout:
         if row_weights is not None:
             both = row_weights if self.class_weights is None else row_weights * self.class_weights[labels]
             class_weights, weights = NO_WEIGHTS, fixed_point(both)[order]
-        columns = self._marker.columns
-        try:
-            values = self.schema.matrix(rows, columns, [self.schema.names[j] for j in columns], order)
-        except KeyError as error:
-            raise RulewiseError(f"a part of the data lacks the column {error}") from None
+        bits = np.empty((len(self.conditions), len(valid)), np.uint64)
+        marked = {j for j in self._equalities if self._mark_codes(rows, j, order, valid, bits)}
+        columns = [j for j in self._columns if j not in marked]
+        values = self.schema.matrix(rows, columns, [self.schema.names[j] for j in columns], order)
+        if rest := [i for i, condition in enumerate(self.conditions) if condition.column not in marked]:
+            bits[rest] = Marker([self.conditions[i] for i in rest], columns)(values, valid)
         bins = np.empty((len(self.bins), len(order)), np.uint8)
         for (j, edges), out in zip(self.bins.items(), bins, strict=True):
             bin_codes(values[columns.index(j)], np.append(edges, np.full(256 - len(edges), np.inf)), out)
@@ -119,12 +132,25 @@ class Layout:
             class_start,
             class_weights,
             weights,
-            self._marker(values, valid),
+            bits,
             values if self.values else np.empty((0, 0)),
             bins,
             np.empty(0, np.uint64) if self.seed is None else self._hashes(values, labels[order]),
             order if self.order else order[:0].copy(),
         )
+
+    def _mark_codes(self, table: Table, j: int, order: np.ndarray, valid: np.ndarray, bits: np.ndarray) -> bool:
+        """Fill a column's bitmaps straight from its codes, if they fit a byte: many times faster than from floats."""
+        feature, rows = self.schema.features[j], self._equalities[j]
+        column = table.column(feature.name)
+        if column.kind != "nominal" or len(column.levels) > 254:
+            return False
+        local = {feature.code(level): i for i, level in enumerate(column.levels)}
+        if len(local) < len(column.levels):  # two spellings of a value, or several unknown ones
+            return False
+        wanted = np.array([local.get(self.conditions[i].values[0], 254) for i in rows], np.uint8)
+        mark_codes(frozen(column.values), order, wanted, valid, np.array(rows), bits)
+        return True
 
     def _hashes(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         hashes = np.full(len(labels), self.seed, np.uint64)

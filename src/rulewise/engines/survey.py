@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from rulewise.data.histogram import Histogram
 from rulewise.data.roles import TARGET, UNIT, Roles, continuous_target
 from rulewise.data.schema import Feature, Schema
 from rulewise.data.summary import Summary, Tally, count_hashes, count_suspects, summarize
-from rulewise.data.table import MAX_VALUES, Table
+from rulewise.data.table import MAX_VALUES, Table, Value
 from rulewise.engines.base import Engine
 from rulewise.errors import RulewiseError, RulewiseWarning
 
@@ -30,6 +31,7 @@ class Survey:
     unit: int
     class_totals: np.ndarray
     columns: list[Tally | Histogram | None]
+    declared_classes: Sequence[Value] | None
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def survey(engine: Engine, roles: Roles, target_name: str, named: bool) -> Surve
     columns = _frequent_values(engine, summary, summary.with_classes(classes), int(class_totals.sum()), unit)
     features = tuple(_feature(name, column) for name, column in zip(roles.features, columns, strict=True))
     schema = Schema(features, Feature(target_name, "nominal", classes), named)
-    return Survey(schema, roles, summary.n_rows, unit, class_totals, columns)
+    return Survey(schema, roles, summary.n_rows, unit, class_totals, columns, summary.classes.declared)
 
 
 def _refuse_measurements(summary: Summary, class_rows: np.ndarray, name: str) -> None:

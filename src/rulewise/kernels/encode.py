@@ -12,9 +12,16 @@ def tally(codes: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
     if weights.size:
         for i in range(codes.size):
             totals[codes[i]] += weights[i]
-    else:
-        for i in range(codes.size):
-            totals[codes[i]] += 1
+        return
+    # Four tables, so that a run of one value does not wait on one counter.
+    parts = np.zeros((4, totals.size), np.int64)
+    for quad in span(0, codes.size // 4):
+        for j in span(0, 4):
+            parts[j, np.uint64(codes[np.uint64(4) * quad + j] + 1)] += 1
+    for i in range(codes.size // 4 * 4, codes.size):
+        totals[codes[i]] += 1
+    for code in range(totals.size):
+        totals[code - 1] += parts[0, code] + parts[1, code] + parts[2, code] + parts[3, code]
 
 
 @kernel
@@ -34,6 +41,20 @@ def take_codes(codes: np.ndarray, order: np.ndarray, lookup: np.ndarray, out: np
     else:
         for i in span(0, codes.size):
             out[i] = lookup[np.uint64(codes[i] + 1)]
+
+
+@kernel
+def mark_codes(
+    codes: np.ndarray, order: np.ndarray, wanted: np.ndarray, valid: np.ndarray, rows: np.ndarray, bits: np.ndarray
+) -> None:
+    """Set the bitmap `rows[i]` to the slots whose one-byte code is `wanted[i]`."""
+    cells = np.empty(order.size, np.uint8)
+    for i in span(0, order.size):
+        cells[i] = codes[np.uint32(order[i])]
+    for i in range(rows.size):
+        out, code = bits[rows[i]], wanted[i]
+        for w in range(valid.size):
+            out[w] = between(cells, 64 * w, code, code) & valid[w]
 
 
 @kernel

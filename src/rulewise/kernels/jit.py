@@ -10,6 +10,10 @@ from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# glibc hands freed memory back to the system, to fault it in again for the next array, until it has seen one large
+# block freed. That costs a third of a small fit. The block's pages are never touched.
+np.empty(2**25 - 2**16, np.uint8)
+
 
 def kernel(function: F) -> F:
     """Compile on first use, without the GIL, and keep the result on disk if any cache folder can be written."""

@@ -1,7 +1,7 @@
 """The exhaustive miner. It goes length by length, with one round of counting for each."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -37,9 +37,11 @@ class Level:
 
     def __post_init__(self) -> None:
         query = self.prefixes, self.start, self.last, self.label
-        self.hits, self.covered = self.data.rows(self.data.run(self.layout, _count, *query))
-        same = self.min_counts.min() == self.min_counts.max()
-        self.frequent = self.hits >= (self.min_counts[0] if same else self.min_counts.take(self.label))
+        counts = self.data.run(self.layout, _count, *query)
+        rows, tests = counts.view(np.float64), np.empty(counts.shape, np.bool_)
+        lattice.judge(counts, rows, self.data.unit, self.label, self.min_counts, float(self.min_confidence), *tests)
+        self.hits, self.covered = rows
+        self.frequent, self.qualified = tests  # the support threshold, and both
         self.extend = self.frequent
 
     @property
@@ -49,11 +51,6 @@ class Level:
     @cached_property
     def confidence(self) -> np.ndarray:
         return self.hits / np.maximum(self.covered, 1e-300)
-
-    @cached_property
-    def qualified(self) -> np.ndarray:
-        """Whether each pair meets both thresholds."""
-        return self.frequent & (self.confidence >= self.min_confidence)
 
     @property
     def counts(self) -> Counts:
@@ -80,17 +77,29 @@ class Level:
 
     def rules(self, which: np.ndarray) -> Rules:
         """The pairs of a mask as rules."""
-        chosen = np.flatnonzero(which)
-        items = np.empty((len(chosen), self.length), np.int32)
-        lattice.spell(chosen, self.prefixes, self.start, self.last, items)
-        counts = self.label.take(chosen), self.hits.take(chosen), self.covered.take(chosen)
-        return Rules(self.data.schema, self.layout.conditions, self.data.class_counts, items, *counts)
+        return rules_of([(self, which)])
+
+    def _spell(self, chosen: np.ndarray, *out: np.ndarray) -> None:
+        pairs = chosen, self.prefixes, self.start, self.last, self.label, self.hits, self.covered
+        threads.spread(lambda low, high: lattice.spell(*pairs, *out, low, high), len(chosen), 15 * len(chosen))
+
+
+def rules_of(picks: Sequence[tuple[Level, np.ndarray]]) -> Rules:
+    """One table of the pairs that masks pick from one or more levels of a search."""
+    chosen = [np.flatnonzero(which) for _, which in picks]
+    last, n = picks[-1][0], sum(map(len, chosen))
+    arrays, start = (np.empty((n, last.length), np.int32), np.empty(n, np.int32), *np.empty((2, n))), 0
+    for (level, _), positions in zip(picks, chosen, strict=True):
+        level._spell(positions, *(array[start:] for array in arrays))
+        start += len(positions)
+    return Rules(last.data.schema, last.layout.conditions, last.data.class_counts, *arrays)
 
 
 class Search:
     """Iterates over the levels. Afterwards `length` is the last one, and `stopped` says if the budget ended it.
 
-    `min_counts` gives each class's threshold in rows; an infinite one leaves the class out.
+    `min_counts` gives each class's threshold in rows; an infinite one leaves the class out. Without `subsets`, the
+    level of `max_length` cannot look `below`, and is quicker to make.
     """
 
     def __init__(
@@ -100,15 +109,17 @@ class Search:
         min_confidence: float = 0.0,
         max_length: int | None = None,
         max_candidates: int | None = None,
+        subsets: bool = True,
     ) -> None:
         self.data, self.layout = data, data.items(min_counts.min())
         self.length, self.stopped = 0, False
         self._thresholds = min_counts, min_confidence
-        self._max_length, self._max_candidates = max_length, max_candidates
+        self._max_length, self._max_candidates, self._subsets = max_length, max_candidates, subsets
 
     def __iter__(self) -> Iterator[Level]:
         data, n_classes = self.data, self.data.n_classes
         item_column = np.array([condition.column for condition in self.layout.conditions], np.int32)
+        next_key = item_column.searchsorted(item_column, side="right") * n_classes
         classes = np.flatnonzero(np.isfinite(self._thresholds[0])).astype(np.int32)
         last = np.repeat(np.arange(len(item_column), dtype=np.int32), len(classes))
         label = np.tile(classes, len(item_column))
@@ -125,21 +136,21 @@ class Search:
                 return
 
             chosen = np.flatnonzero(level.extend)
-            key, node = np.empty(len(chosen), np.int64), np.empty(len(chosen), np.int32)
-            node_start, child_start = np.empty(len(chosen) + 1, np.int64), np.empty(len(level.start), np.int64)
-            prefixes = np.empty((len(chosen), self.length), np.int32)
+            n = len(chosen)
+            node, node_start = np.empty(n, np.int32), np.empty(n + 1, np.int32)
+            prefixes = np.empty((n, self.length), np.int32)
+            sets = np.empty(len(level.start), np.int32), np.empty(n, np.uint64), np.empty((n, 2), np.int32)
             found = chosen, level.prefixes, level.start, level.last, level.label, n_classes
-            prefixes = prefixes[: lattice.pass_on(*found, key, node, node_start, child_start, prefixes)]
-            known = level.subs, old_node, level.last.take(chosen), level.label.take(chosen), key, item_column
-            room = self._room(spent)
-            siblings = np.diff(child_start)
-            start, bound = np.empty(len(prefixes) + 1, np.int64), int(siblings @ (siblings - 1)) // 2
+            n_nodes, bound = lattice.pass_on(*found, node, node_start, prefixes, *sets)
+            prefixes, start, room = prefixes[:n_nodes], np.empty(n_nodes + 1, np.int64), self._room(spent)
+            known = *sets, chosen, level.subs, old_node, level.last, level.label, next_key
             # Pages that the bound leaves unused cost nothing. Past the budget, count first to save the writing.
             for size in [bound] if bound <= room else [0, room]:
                 last, label = np.empty(size, np.int32), np.empty(size, np.int32)
-                subs = np.empty((size, self.length + 1), np.int32)
+                needed = self._subsets or self.length + 1 != self._max_length
+                subs = np.empty((size * needed, self.length + 1), np.int32)
                 made = start, last, label, subs
-                n = lattice.join(prefixes, node_start, child_start, chosen, *known, n_classes, room, *made)
+                n = lattice.join(prefixes, node_start, *known, n_classes, room, *made)
                 if not 0 < n <= room:
                     self.stopped = n > 0
                     return
@@ -162,5 +173,5 @@ def _count(block: Block, prefixes: np.ndarray, start: np.ndarray, last: np.ndarr
         lattice.count_pairs(block.bits, block.valid, *block.weighing, *pairs, counts[0], counts[1])
 
     per_word = 3 if block.weights.size else 0.2
-    threads.spread(count, len(prefixes), len(last) * (10 + per_word * block.valid.size), start)
+    threads.spread(count, len(prefixes), len(last) * (20 + per_word * block.valid.size), start)
     return counts

@@ -12,10 +12,10 @@ from rulewise import parameters
 from rulewise.data.cuts import MAX_BINS, Discretization
 from rulewise.engines.dataset import Dataset, open_dataset
 from rulewise.errors import RulewiseWarning, listing
-from rulewise.mining.levels import Search
+from rulewise.mining.levels import Search, rules_of
 from rulewise.mining.selectors import Selector, every_rule
 from rulewise.parameters import Bins, Count, Cuts, Fraction, Jobs, Length, Method, Size, Support
-from rulewise.rules.table import STANDARD_RANK, Rules, concatenate
+from rulewise.rules.table import Rules, concatenate
 
 MAX_CANDIDATES = 2_000_000
 
@@ -58,8 +58,8 @@ def mine(
     support = default_support if min_support is None else min_support
     thresholds = np.where(wanted, min_counts(data, support, per_class, default_support), np.inf)
     longest = None if isinstance(max_length, str) else max_length
-    search = Search(data, thresholds, min_confidence, longest, max_candidates)
-    rules = concatenate([select(level) for level in search])
+    search = Search(data, thresholds, min_confidence, longest, max_candidates, select is not every_rule)
+    rules = _collect(search, select)
     length, stopped = search.length, search.stopped
 
     left_out = wanted & (np.bincount(rules.label, minlength=data.n_classes) == 0)
@@ -67,7 +67,7 @@ def mine(
         own = np.where(left_out, min_counts(data, default_support, True, default_support), np.inf)
         if (own < thresholds).any():
             search = Search(data, own, min_confidence, length if stopped else longest, max_candidates)
-            rules = concatenate([rules, *(select(level) for level in search)])
+            rules = concatenate([rules, _collect(search, select)])
             length, stopped = max(length, search.length), stopped or search.stopped
             left_out &= np.bincount(rules.label, minlength=data.n_classes) == 0
 
@@ -88,6 +88,12 @@ def mine(
     return rules
 
 
+def _collect(search: Search, select: Selector) -> Rules:
+    if select is every_rule:  # straight into one table, as there may be millions
+        return rules_of([(level, level.qualified) for level in search])
+    return concatenate([select(level) for level in search])
+
+
 def _warn(message: str) -> None:
     warnings.warn(message, RulewiseWarning, stacklevel=3)
 
@@ -102,7 +108,7 @@ def mine_rules(
     max_candidates: Count | None = MAX_CANDIDATES,
     per_class: bool = False,
     classes: Sequence[Any] | None = None,
-    sort_by: str | Sequence[str] | None = STANDARD_RANK,
+    sort_by: str | Sequence[str] | None = None,
     max_rules: Size | None = None,
     discretize: Method = "mdl",
     max_bins: Bins = MAX_BINS,
@@ -111,7 +117,7 @@ def mine_rules(
     n_jobs: Jobs = None,
     verbose: bool | Size = False,
 ) -> Rules:
-    """Every class association rule that meets the thresholds, best first.
+    """Every class association rule that meets the thresholds.
 
     Parameters
     ----------
@@ -123,8 +129,8 @@ def mine_rules(
     max_candidates : the search budget. Mining stops, with a warning, at the last whole length that fits.
     per_class : measure support as a share of the rule's class.
     classes : mine rules for these classes only.
-    sort_by : measures, with "-" for descending; None leaves the rules by length, columns and class.
-    max_rules : keep only the first rules of that order.
+    sort_by : measures, with "-" for descending; unset, the rules are by length, columns and class.
+    max_rules : keep only the first rules by `sort_by` or, without it, the most confident.
     discretize, max_bins, cuts, sample_weight, n_jobs, verbose : as for the classifiers.
     """
     parameters.check(mine_rules, locals())
@@ -133,6 +139,6 @@ def mine_rules(
         rules = mine(
             data, min_support, min_confidence, max_length, max_candidates, per_class=per_class, classes=classes
         )
-    if sort_by is not None:
-        return rules.take(rules.ranking(*([sort_by] if isinstance(sort_by, str) else sort_by))[:max_rules])
-    return rules if max_rules is None else rules[:max_rules]
+    if sort_by is None and max_rules is None:
+        return rules
+    return rules.take(rules.ranking(*([sort_by] if isinstance(sort_by, str) else sort_by or ()))[:max_rules])

@@ -12,7 +12,6 @@ from rulewise.data.conditions import Condition, quoted
 from rulewise.data.schema import Schema
 from rulewise.data.table import Value
 from rulewise.errors import RulewiseError
-from rulewise.kernels.ranking import group_alike, order_by_place
 from rulewise.rules.measures import Counts, measure
 
 STANDARD_RANK = ("-confidence", "-support", "length")
@@ -149,26 +148,29 @@ class Rules:
 
     def ranking(self, *keys: str | np.ndarray) -> np.ndarray:
         """The positions that `ranked_by` takes."""
-        keys = keys or STANDARD_RANK
-        if not len(self) or not all(isinstance(key, str) for key in keys):
-            return np.lexsort(self._sort_keys(keys))
-        # Rules with equal counts share every measure, and a million rules have few distinct counts.
-        group, first = np.empty(len(self), np.int32), np.empty(len(self), np.int32)
-        counts = self.hits.view(np.uint64), self.covered.view(np.uint64)
-        values = self.take(first[: group_alike(*counts, self.label, self.length, group, first)])._sort_keys(keys)
-        by_rank = np.lexsort(values)
-        values = values[:, by_rank]
-        place = np.zeros(len(by_rank), np.int32)
-        place[by_rank[1:]] = np.cumsum((values[:, 1:] != values[:, :-1]).any(axis=0))
-        order = np.empty(len(self), np.intp)
-        order_by_place(group, place, order)
-        return order
+        if len(self) < 1000:
+            return np.lexsort([self._sort_key(key) for key in reversed(keys or STANDARD_RANK)])
+        # NumPy sorts plain integers many times faster than it sorts by several keys, so pack all keys into one.
+        position_bits = len(self).bit_length()
+        packed, size = np.zeros(len(self), np.int64), 1
+        for key in keys or STANDARD_RANK:
+            places, n_places = _places(self._sort_key(key))
+            packed *= n_places
+            packed += places
+            size *= n_places
+            if size > 2**63 // max(2**position_bits, 2**24):
+                packed, size = _ranks(packed)
+        packed <<= position_bits
+        packed |= np.arange(len(self))
+        packed.sort()
+        return packed & (2**position_bits - 1)
 
-    def _sort_keys(self, keys: Sequence[str | np.ndarray]) -> np.ndarray:
-        def values(key: str | np.ndarray) -> np.ndarray:
-            return key if not isinstance(key, str) else -self.measure(key[1:]) if key[:1] == "-" else self.measure(key)
-
-        return np.array([values(key) for key in reversed(keys)], np.float64)
+    def _sort_key(self, key: str | np.ndarray) -> np.ndarray:
+        if not isinstance(key, str):
+            return np.asarray(key, np.float64)
+        if key.lstrip("-") == "support":  # the same order, in whole numbers
+            key = key.replace("support", "correct")
+        return -self.measure(key[1:]) if key[:1] == "-" else self.measure(key)
 
     def in_item_order(self) -> "Rules":
         """In the order in which the miner finds rules: by length, items and class."""
@@ -205,6 +207,23 @@ class Rules:
 
     def _repr_html_(self) -> str:
         return f"<p>{len(self):,} rules</p>" + self[:SHOWN].to_frame().to_html(float_format="{:.4g}".format)
+
+
+def _places(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """Small whole numbers in the same order as the values, and a bound on them."""
+    low, high = values.min(), values.max()
+    if low > -(2**52) and high < min(low + 2**24, 2**52) and (values[:64] % 1 == 0).all():
+        places = values.astype(np.int64)
+        if (places == values).all():
+            return places - int(low), int(high - low) + 1
+    return _ranks(values)
+
+
+def _ranks(values: np.ndarray) -> tuple[np.ndarray, int]:
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    ranks = np.empty(len(distinct), np.int64)
+    ranks[np.argsort(distinct)] = np.arange(len(distinct))
+    return ranks.take(codes), len(distinct)
 
 
 def _several(names: Any) -> Sequence[Any]:
