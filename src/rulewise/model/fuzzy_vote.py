@@ -1,0 +1,169 @@
+"""Every rule votes for its class, as strongly as the row fits its fuzzy conditions."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from rulewise.engines.dataset import Dataset
+from rulewise.model.base import Cells, Model, Reasons, put_first
+from rulewise.model.stored import read_array, read_number, require, store_array
+from rulewise.model.vote import with_defaults
+from rulewise.rules.counting import majority
+from rulewise.rules.fuzzy_counting import FuzzyRows, fuzzy_votes, winners
+from rulewise.rules.fuzzy_sets import FuzzySet, corners
+from rulewise.rules.table import Rules, evidence
+
+SCALE = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FuzzyVote(Model):
+    """A rule's *degree* for a row is the product, left to right, of the row's memberships in its conditions.
+
+    A condition with a label is one of `sets` (see `set_of`); any other has membership 1 or 0. A class's total is the
+    sum, in rule order, of `points` times degree. The highest total wins, a tie goes to the tied class with the first
+    matching rule, and a row whose totals are all 0 gets `default`. Probabilities are the totals' shares, or else the
+    classes' shares of the training rows.
+
+    `points` are whole numbers, and a rule's printed weight is `points / SCALE`. The table's counts are sums of
+    degrees, so its support and confidence are the fuzzy ones.
+    """
+
+    sets: tuple[FuzzySet, ...]
+    points: np.ndarray
+    default: int
+
+    way = "fuzzy vote"
+
+    @classmethod
+    def fit(cls, rules: Rules, data: Dataset, sets: Sequence[FuzzySet], weights: np.ndarray) -> Self:
+        """The vote of ranked rules that `FuzzyRows` has counted. The default is the majority."""
+        points = np.maximum(np.rint(weights * SCALE), weights > 0)
+        return cls(rules.compact(), tuple(sets), points, int(majority(data.class_counts, data.class_counts)))
+
+    def rebuilt(self, rules: Rules, data: Dataset, weigh: Callable[[Rules], np.ndarray] | None = None) -> Self:
+        """`weigh` gives the rules' weights. Without it a rule keeps its weight, and a new one gets its confidence."""
+        if rules.schema is not self.schema:
+            names = self.schema.names
+            kept = [s for s in self.sets if names[s.column] in rules.schema.names]
+            sets = [replace(s, column=rules.schema.position(names[s.column])) for s in kept]
+        else:
+            sets = list(self.sets)
+        whole_sets = {(s.column, s.label): s.condition for s in sets}
+        rules = replace(rules, conditions=[whole_sets.get((c.column, c.label), c) for c in rules.conditions])
+        rules = FuzzyRows(data, sets).recount(rules)
+        if weigh is not None:
+            return self.fit(rules, data, sets, weigh(rules))
+        old = {(frozenset(r.conditions), r.label): w for r, w in zip(self, self.weights.tolist(), strict=True)}
+        return self.fit(
+            rules, data, sets, np.array([old.get((frozenset(r.conditions), r.label), r.confidence) for r in rules])
+        )
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.points / SCALE
+
+    @cached_property
+    def set_of(self) -> list[FuzzySet | None]:
+        """The fuzzy set of each of the table's conditions, or None for a crisp one."""
+        known = {(s.column, s.label): s for s in self.sets}
+        return [known.get((condition.column, condition.label)) for condition in self.table.conditions]
+
+    @cached_property
+    def _shapes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each condition's row of `Cells.values`, and its corners."""
+        source = np.searchsorted(self.columns, [condition.column for condition in self.table.conditions])
+        return source.astype(np.int64), corners(self.table.conditions, self.sets, self.schema)
+
+    def _tally(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """The totals by class and row, and each row's winner."""
+        table, values = self.table, np.ascontiguousarray(cells.values)
+        rules = *self._shapes, table.items, table.label, self.points
+        totals, first = fuzzy_votes(self.bits(cells), cells.valid, values, len(table.class_counts), *rules)
+        totals = totals[:, : cells.n]
+        return totals, np.where(totals.any(axis=0), winners(totals, first[:, : cells.n]), self.default)
+
+    def decide(self, cells: Cells) -> np.ndarray:
+        return self._tally(cells)[1] if self.costs is None else super().decide(cells)
+
+    def probabilities(self, cells: Cells) -> np.ndarray:
+        totals, winner = self._tally(cells)
+        totals = np.where(totals.any(axis=0), totals, self.table.class_counts[:, None]).T
+        return put_first(totals / totals.sum(axis=1, keepdims=True), winner)
+
+    def degrees(self, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every (row, rule) that match, by row and then rule, and the degree of each."""
+        row, rule = self.matches(cells)
+        source, shapes = self._shapes
+        degree = np.ones(len(row))
+        for items in self.table.items.T:
+            pairs = np.flatnonzero(items[rule] >= 0)
+            item = items[rule[pairs]]
+            value, peak = cells.values[source[item], row[pairs]], shapes[item, 1]
+            foot = shapes[item, np.where(value < peak, 0, 2)]
+            with np.errstate(invalid="ignore"):
+                degree[pairs] *= np.where(np.isinf(foot), 1, (value - foot) / (peak - foot))
+        return row, rule, degree
+
+    def reasons(self, cells: Cells) -> Reasons:
+        row, rule, degree = self.degrees(cells)
+        vote = self.weights[rule] * degree
+        row, rule, degree, vote = (array[vote > 0] for array in (row, rule, degree, vote))
+        details = {"degree": degree, "vote": vote, "share": vote / np.bincount(row, vote)[row]}
+        return with_defaults(Reasons(self.table, row, rule, details), cells.n)
+
+    def lines(self, most: int | None) -> list[str]:
+        shown = self.table[:most]
+        lines = [
+            "A rule votes its weight times the product of the row's memberships in its conditions. "
+            "The highest total wins; a tie goes to the class of the first matching rule."
+        ]
+        for r, text in enumerate(shown.texts()):
+            weight = f"{self.points[r] / SCALE:.4f}".rstrip("0").rstrip(".")
+            why = evidence(shown.covered[r], shown.hits[r])
+            lines.append(f"IF {text} THEN {self.class_name(shown.label[r])} +{weight} ({why})")
+        lines += [*self._more(most), f"ELSE {self.class_name(self.default)}"]
+        used = {self.set_of[i] for i in np.unique(shown.items) if i >= 0}
+        legend = [f"  {s.describe(self.schema)}" for s in self.sets if s in used]
+        return lines + ["Memberships, which change in straight lines between these points:"] * bool(legend) + legend
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.to_frame().assign(weight=self.weights)
+
+    def partitions(self) -> pd.DataFrame:
+        """One row for each fuzzy set: `column`, `label`, and its corners `left`, `peak` and `right`."""
+        rows = [(self.schema.names[s.column], s.label, s.left, s.peak, s.right) for s in self.sets]
+        return pd.DataFrame(rows, columns=["column", "label", "left", "peak", "right"])
+
+    def state(self) -> dict[str, Any]:
+        sets = [
+            {"column": s.column, "label": s.label, "peak": s.peak}
+            | {side: foot for side, foot in (("left", s.left), ("right", s.right)) if math.isfinite(foot)}
+            for s in self.sets
+        ]
+        return {"default": self.default, "points": store_array(self.points), "sets": sets}
+
+    @classmethod
+    def restore(cls, table: Rules, state: dict[str, Any]) -> Self:
+        sets = tuple(_read_set(entry, table) for entry in state["sets"])
+        require(len({(s.column, s.label) for s in sets}) == len(sets), "a fuzzy set is repeated")
+        labelled = {condition for condition in table.conditions if condition.label}
+        require(labelled <= {s.condition for s in sets}, "a rule disagrees with the fuzzy sets")
+        points = read_array(state["points"], np.float64, (len(table),), 0, 1e100)
+        return cls(table, sets, points, read_number(state["default"], int, 0, len(table.class_counts) - 1))
+
+
+def _read_set(entry: dict[str, Any], table: Rules) -> FuzzySet:
+    column, label = read_number(entry["column"], int, 0, len(table.schema.features) - 1), entry["label"]
+    peak = read_number(entry["peak"], float)
+    left = read_number(entry["left"], float, high=peak) if "left" in entry else -math.inf
+    right = read_number(entry["right"], float, low=peak) if "right" in entry else math.inf
+    require(isinstance(label, str) and label and table.schema.features[column].is_numeric, "a fuzzy set is malformed")
+    fuzzy_set = FuzzySet(column, label, left, peak, right)
+    fuzzy_set.describe(table.schema)  # raises for a date that no calendar has
+    return fuzzy_set
