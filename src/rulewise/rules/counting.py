@@ -30,6 +30,14 @@ def captured(rules: Rules, data: Dataset) -> np.ndarray:
     return np.vstack([counts, data.class_counts - counts.sum(axis=0)])
 
 
+def unmatched(rules: Rules, data: Dataset) -> np.ndarray:
+    """The rows that no rule matches, by class."""
+    if not len(rules):
+        return data.class_counts.copy()
+    layout, items = data.bitmaps(rules.conditions, rules.items)
+    return data.class_counts - data.rows(data.run(layout, _count_matched, items))
+
+
 def recount(rules: Rules, data: Dataset) -> Rules:
     """The same rules with their counts taken on these rows."""
     counts = class_counts(rules, data)
@@ -43,11 +51,40 @@ def majority(counts: np.ndarray, class_totals: np.ndarray) -> np.ndarray:
     return preferred[counts[..., preferred].argmax(axis=-1)]
 
 
+def largest_class(data: Dataset) -> int:
+    """The training majority."""
+    return int(data.class_counts.argmax())
+
+
+def default_class(rules: Rules, data: Dataset) -> int:
+    """The majority of the rows that no rule matches."""
+    return int(majority(unmatched(rules, data), data.class_counts))
+
+
 def _count(block: Block, items: np.ndarray, exclusive: bool) -> np.ndarray:
     counts, among = np.zeros((len(items), block.n_classes), np.int64), block.valid.copy()
 
     def count(low: int, high: int) -> None:
         count_rules(block.bits, among, *block.weighing, items[low:high], exclusive, counts[low:high])
 
-    threads.spread(count, len(items), 0 if exclusive else len(items) * among.size)
+    if not exclusive:
+        threads.spread(count, len(items), len(items) * among.size)
+        return counts
+    for part in in_turn(len(items), block):
+        count(part.start, part.stop)
     return counts
+
+
+def _count_matched(block: Block, items: np.ndarray) -> np.ndarray:
+    totals, among = np.zeros(block.n_classes, np.int64), block.valid.copy()
+    for part in in_turn(len(items), block):
+        counts = np.zeros((len(items[part]), block.n_classes), np.int64)
+        count_rules(block.bits, among, *block.weighing, items[part], True, counts)
+        totals += counts.sum(axis=0)
+    return totals
+
+
+def in_turn(n_rules: int, block: Block) -> list[slice]:
+    """Runs of rules, each few enough for one kernel call that Ctrl-C must wait for."""
+    step = threads.LONGEST_CALL // (block.valid.size + 50 * block.n_classes) + 1
+    return [slice(i, i + step) for i in range(0, n_rules, step)]

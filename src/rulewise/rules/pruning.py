@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulewise import threads
 from rulewise.engines.block import Block
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels.cover import scan, try_insertions
 from rulewise.kernels.ranking import most_general
-from rulewise.rules.counting import captured, majority
+from rulewise.kernels.selection import mark_leaders
+from rulewise.rules.counting import captured, in_turn, majority
 from rulewise.rules.table import Rules
 
 
@@ -62,10 +62,8 @@ def _scan(
 ) -> np.ndarray:
     counts = np.zeros((2, len(items)), np.int64)
     lives = np.tile(block.valid, (min(times, len(items) + 1), 1))
-    step = threads.LONGEST_CALL // (block.valid.size + 50)
-    for i in range(0, len(items), step):
-        part = slice(i, i + step)
-        rules = items[part], label[part], share[part], assumed[part], n_settled - i
+    for part in in_turn(len(items), block):
+        rules = items[part], label[part], share[part], assumed[part], n_settled - part.start
         scan(block.bits, lives, *block.weighing, *rules, count_all, counts[0, part], counts[1, part])
     return counts
 
@@ -73,6 +71,20 @@ def _scan(
 def cover(rules: Rules, data: Dataset, times: int = 1, need_correct: bool = True) -> Rules:
     """Database coverage: the rules that match a row not yet covered `times`, and are right on one if `need_correct`."""
     return rules[coverage_scan(rules, data, times, 0.0 if need_correct else -1.0).kept]
+
+
+def leaders(rules: Rules, data: Dataset) -> Rules:
+    """Of ranked rules, those that `cover` could keep, however the ones with equal counts were ordered."""
+    layout, items = data.bitmaps(rules.conditions, rules.items)
+    new_rank = (np.diff(rules.hits, prepend=-1) != 0) | (np.diff(rules.covered, prepend=-1) != 0)
+    return rules[data.run(layout, _leaders, items, rules.label, new_rank) > 0]
+
+
+def _leaders(block: Block, items: np.ndarray, label: np.ndarray, new_rank: np.ndarray) -> np.ndarray:
+    leads, rows = np.zeros(len(items), np.int64), (block.valid.copy(), block.valid.copy())
+    for part in in_turn(len(items), block):
+        mark_leaders(block.bits, block.class_start, items[part], label[part], new_rank[part], *rows, leads[part])
+    return leads
 
 
 def cut_at_fewest_errors(rules: Rules, data: Dataset) -> Rules:

@@ -1,0 +1,82 @@
+"""FOIL, PRM and CPAR."""
+
+import warnings
+from typing import Annotated
+
+from rulewise.classifiers.mined import DiscreteClassifier
+from rulewise.classifiers.voter import Voter
+from rulewise.engines.dataset import Dataset
+from rulewise.errors import RulewiseWarning, listing
+from rulewise.mining.greedy import Growth, grow
+from rulewise.model.vote import Vote
+from rulewise.parameters import Count, Fraction, Length, Positive, Within
+from rulewise.rules.table import Rules
+
+
+class FOIL(Voter, DiscreteClassifier):
+    """Each class's rules are grown greedily until its rows are covered once; the best few that match vote.
+
+    After Quinlan and Cameron-Jones, "FOIL: a midterm report", ECML 1993, in the propositional form and with the vote of
+    Yin and Han's CPAR. Departures: ties in gain go by column and value order, and a row that matches no rule gets the
+    training majority.
+
+    Parameters
+    ----------
+    min_gain : the least gain, in nats, for which a condition is added.
+    best_k : a class scores the mean Laplace accuracy of this many of its best matching rules.
+    max_length : the most columns that a rule tests; None and "auto" set no limit.
+    """
+
+    min_gain: Positive = 0.7
+    best_k: Count = 5
+    max_length: Length = 3
+
+    def learn(self, data: Dataset) -> Vote:
+        rules = grow(data, self._growth(None if isinstance(self.max_length, str) else self.max_length))
+        without = [label for c, label in enumerate(data.schema.classes) if c not in rules.label]
+        if without and data.n_classes > 1:
+            message = f"no rule for class {listing(without)} reaches min_gain={self.min_gain}"
+            warnings.warn(message, RulewiseWarning, stacklevel=3)
+        return self.vote(rules.ranked_by("-laplace", "-support", "length"), data)
+
+    def vote(self, rules: Rules, data: Dataset) -> Vote:
+        return Vote.fit(rules, data, rules.measure("laplace"), combine="mean", best=self.best_k)
+
+    def _growth(self, max_length: int | None) -> Growth:
+        return Growth(self.min_gain, 0, 0, max_length=max_length)
+
+
+class PRM(FOIL):
+    """FOIL in which a covered row only loses weight, so that each row gets several rules.
+
+    After Yin and Han, "CPAR: classification based on predictive association rules", SDM 2003. Departures: as for FOIL,
+    and a rule that is grown again is stored once but still lowers the weights.
+
+    Parameters
+    ----------
+    min_weight : a class is finished once this share of its weight is left.
+    decay : each new rule multiplies the weight of the rows that it gets right by this.
+    """
+
+    max_length: Length = None
+    min_weight: Annotated[float, Within(0, 1, open="high")] = 0.05
+    decay: Annotated[float, Within(0, 1, open="high")] = 2 / 3
+
+    def _growth(self, max_length: int | None) -> Growth:
+        return Growth(self.min_gain, self.min_weight, self.decay, max_length=max_length)
+
+
+class CPAR(PRM):
+    """PRM that also follows each condition that is nearly as good as the best.
+
+    After Yin and Han, "CPAR: classification based on predictive association rules", SDM 2003. Departures: as for PRM.
+
+    Parameters
+    ----------
+    gain_similarity : a condition with at least this share of the best gain starts a rule of its own.
+    """
+
+    gain_similarity: Annotated[float, Within(0, 1, open="low")] = 0.99
+
+    def _growth(self, max_length: int | None) -> Growth:
+        return Growth(self.min_gain, self.min_weight, self.decay, self.gain_similarity, max_length)
