@@ -1,0 +1,52 @@
+"""What the classifiers that choose a list from a pool of antecedents share."""
+
+import warnings
+from typing import ClassVar
+
+from rulewise.classifiers.mined import DiscreteClassifier
+from rulewise.engines.dataset import Dataset
+from rulewise.errors import RulewiseWarning
+from rulewise.mining.mine import MAX_CANDIDATES
+from rulewise.mining.pool import Pool, mine_pool
+from rulewise.parameters import Count, Fraction, Length
+
+
+class PooledClassifier(DiscreteClassifier):
+    """A classifier that mines antecedents, and then searches for the best list of them.
+
+    Parameters
+    ----------
+    min_support : the least share of some class's rows that an antecedent matches.
+    max_length : the most columns that a rule tests. "auto" is the paper's length, or less to fit `max_candidates`.
+    max_candidates : the mining budget; None is as many as fit in memory.
+
+    Attributes
+    ----------
+    n_antecedents_ : the size of the pool.
+    max_length_ : the length mined.
+    budget_reached_ : whether `max_candidates` ended the mining.
+    """
+
+    min_support: Fraction = 0.1
+    max_length: Length = "auto"
+    max_candidates: Count | None = MAX_CANDIDATES
+
+    usual_length: ClassVar[int] = 2
+
+    def pool(self, data: Dataset, **options: bool) -> Pool:
+        longest = self.usual_length if isinstance(self.max_length, str) else self.max_length
+        pool = mine_pool(data, self.min_support, longest, self.max_candidates, **options)
+        data.notes["n_antecedents_"] = len(pool)
+        if data.notes["budget_reached_"] and self.max_length != "auto":
+            warn(
+                f"mining stopped after rules of length {data.notes['max_length_']}, as the next length would pass "
+                f"max_candidates={self.max_candidates}; raise min_support or max_candidates, or lower max_length"
+            )
+        if not len(pool) and data.n_classes > 1:
+            cause = "lower it" if data.item_conditions() else "no column has a value or a cut to test"
+            warn(f"no rule reaches min_support={self.min_support}; {cause}")
+        return pool
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, RulewiseWarning, stacklevel=4)
