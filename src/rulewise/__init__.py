@@ -3,15 +3,14 @@
 from pkgutil import resolve_name
 from typing import Any
 
-from rulewise.classifiers.registry import BUILT_IN, algorithms
+from rulewise.classifiers.registry import ABSTAINING, BUILT_IN, algorithms
 from rulewise.errors import RulewiseError, RulewiseWarning
 
 _HOMES = {
-    **{name: f"classifiers.{module}" for name, module in BUILT_IN.items()},
+    **{name: f"classifiers.{module}" for name, module in (BUILT_IN | ABSTAINING).items()},
     "Discretizer": "classifiers.discretizer",
     "G3PLSC": "mining.g3p_lsc",
     "Grammar": "mining.grammar",
-    "PartialClassifier": "classifiers.partial",
     "RuleClassifier": "classifiers.base",
     "evaluate": "report.evaluation",
     "load": "classifiers.storage",

@@ -14,7 +14,6 @@ from rulewise.data.cuts import MAX_BINS, Discretization
 from rulewise.data.schema import Feature
 from rulewise.data.table import Column, as_table
 from rulewise.engines.dataset import open_dataset
-from rulewise.errors import RulewiseError
 from rulewise.parameters import Bins, Cuts, Jobs, Method
 
 
@@ -42,12 +41,10 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self.check_parameters()
-        if self.method != "mdl" and not isinstance(y, str):
-            y = np.zeros(as_table(X).n_rows, np.int64)
-        elif y is None:
-            raise RulewiseError("method='mdl' requires y to be passed, but the target y is None")
+        labelled = self.method == "mdl"
+        y = y if labelled or isinstance(y, str) else None
         how = Discretization(self.method, self.max_bins, self.cuts)
-        with open_dataset(X, y, sample_weight, discretization=how, n_jobs=self.n_jobs) as data:
+        with open_dataset(X, y, sample_weight, discretization=how, n_jobs=self.n_jobs, labelled=labelled) as data:
             self.cuts_ = {data.schema.names[j]: cuts for j, cuts in data.cuts.items()}
         self.schema_, self.n_features_in_ = data.schema, len(data.schema.names)
         vars(self).pop("feature_names_in_", None)

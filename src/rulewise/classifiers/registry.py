@@ -41,6 +41,7 @@ BUILT_IN = {
     "CLASSY": "classy",
     "C45": "c45",
 }
+ABSTAINING = {"PartialClassifier": "partial"}  # outside `algorithms`, since it leaves rows without a class
 
 
 def algorithm(name: str) -> "type[RuleClassifier]":
@@ -49,7 +50,7 @@ def algorithm(name: str) -> "type[RuleClassifier]":
     def simplified(text: str) -> str:
         return text.casefold().replace("-", "").replace(".", "").replace("_", "")
 
-    for known, module in BUILT_IN.items():
+    for known, module in (BUILT_IN | ABSTAINING).items():
         if simplified(known) == simplified(name):
             return resolve_name(f"rulewise.classifiers.{module}:{known}")
     plugins = entry_points(group=GROUP)

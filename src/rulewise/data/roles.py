@@ -18,15 +18,15 @@ NO_WEIGHTS = np.empty(0, np.int64)
 
 @dataclass(frozen=True)
 class Roles:
-    """Column names by role. Weights are divided by `weight_scale`."""
+    """Column names by role. Without a target all rows are one class. Weights are divided by `weight_scale`."""
 
     features: tuple[str, ...]
-    target: str
+    target: str | None
     weight: str | None = None
     weight_scale: float = 1.0
 
     @classmethod
-    def of(cls, names: Sequence[str], target: str, weight: str | None = None) -> "Roles":
+    def of(cls, names: Sequence[str], target: str | None, weight: str | None = None) -> "Roles":
         weight = weight or (WEIGHT if WEIGHT in names else None)
         for name in (target, weight):
             if name is not None and name not in names:
@@ -35,7 +35,7 @@ class Roles:
 
     @property
     def names(self) -> list[str]:
-        return [*self.features, self.target, *([self.weight] if self.weight else [])]
+        return [*self.features, *(name for name in (self.target, self.weight) if name is not None)]
 
     def weights(self, table: Table) -> np.ndarray:
         column = table.column(str(self.weight))
@@ -58,6 +58,8 @@ class Roles:
         return table.take(rows), labels[rows], None if weights is None else weights[rows]
 
     def labels(self, table: Table) -> Column:
+        if self.target is None:
+            return Column("nominal", np.zeros(table.n_rows, np.int32), ["all"])
         column = table.column(self.target)
         if column.kind == "nominal":
             return column
@@ -83,19 +85,17 @@ def fixed_point(weights: np.ndarray | None) -> np.ndarray:
     return NO_WEIGHTS if weights is None else np.maximum(np.rint(weights * UNIT), 1).astype(np.int64)
 
 
-def labelled(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Roles]:
+def with_roles(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Roles]:
     """One table from the arguments of `fit`. `y` and `sample_weight` are cells, or names of columns of `X`."""
     table = as_table(X)
-    if y is None:
-        raise RulewiseError("fitting requires y to be passed, but the target y is None")
-    if not isinstance(y, str):
+    if not isinstance(y, str | None):
         table = table.with_column(TARGET, _vector(y, "y", table.n_rows))
     if sample_weight is not None and not isinstance(sample_weight, str):
         if WEIGHT in table.names:
             raise RulewiseError(f"the rows have weights in the column {WEIGHT}; drop it, or leave out sample_weight")
         weights = np.full(table.n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
         table, sample_weight = table.with_column(WEIGHT, _vector(weights, "sample_weight", table.n_rows)), WEIGHT
-    roles = Roles.of(table.names, y if isinstance(y, str) else TARGET, sample_weight)
+    roles = Roles.of(table.names, y if isinstance(y, str | None) else TARGET, sample_weight)
     if not roles.features:
         raise RulewiseError(f"found 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required.")
     return table, roles

@@ -12,7 +12,7 @@ from rulewise import threads
 from rulewise.data.conditions import Condition, intervals
 from rulewise.data.cuts import Discretization
 from rulewise.data.histogram import Histogram
-from rulewise.data.roles import TARGET, UNIT, Roles, fixed_point, labelled
+from rulewise.data.roles import TARGET, UNIT, Roles, fixed_point, with_roles
 from rulewise.data.summary import Tally
 from rulewise.engines.base import Engine, Source, T, block_rows
 from rulewise.engines.block import Block, Layout
@@ -179,19 +179,22 @@ def open_dataset(
     n_jobs: int | None = None,
     verbose: bool | int = False,
     one_block: bool = False,
+    labelled: bool = True,
 ) -> Iterator[Dataset]:
     """The rows of a frame, an array or a scan, ready for mining. With a scan, `y` and `sample_weight` are names."""
+    if labelled and y is None:
+        raise RulewiseError("fitting requires y to be passed, but the target y is None")
     with ExitStack() as stack:
         stack.enter_context(threads.limit(n_jobs))
         progress = stack.enter_context(Progress(verbose))
         progress.start("Reading the columns")
         if isinstance(X, Source):
-            if not isinstance(y, str) or not isinstance(sample_weight, str | None):
+            if not isinstance(y, str | None) or not isinstance(sample_weight, str | None):
                 raise RulewiseError('with rw.scan, give the target and any weights as column names: fit(rows, "class")')
             roles, named = Roles.of(X.names, y, sample_weight), True
             engine = stack.enter_context(X.open(roles.names, progress))
         else:
-            table, roles = labelled(X, y, sample_weight)
+            table, roles = with_roles(X, y, sample_weight)
             for name in roles.names:
                 table.raw(name)  # before the threads would each do it
             most_rows = max(table.n_rows, 1) if one_block else block_rows(len(roles.features))

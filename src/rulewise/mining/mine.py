@@ -45,12 +45,14 @@ def mine(
     classes: Sequence[Any] | None = None,
     default_support: float = 0.01,
     select: Selector = every_rule,
+    also: str = "",
 ) -> Rules:
     """The rules that meet both thresholds, by length, items and class.
 
     Support is a share of all rows or, if `per_class`, of the rule's class. With `min_support` unset,
     `default_support` applies, and a class that gets no rule is mined again with support relative to its own size.
-    `select` picks each level's rules and may stop candidates from being extended.
+    `select` picks each level's rules and may stop candidates from being extended; `also` names its own
+    threshold in warnings.
     """
     wanted = np.ones(data.n_classes, np.bool_)
     if classes is not None:
@@ -78,7 +80,7 @@ def mine(
             f"mining stopped after rules of length {min(length, search.length)}, as the next length would pass "
             f"{budget}; raise min_support or max_candidates, or lower max_length"
         )
-    limits = f"min_support={support} and min_confidence={min_confidence}"
+    limits = f"min_support={support} and min_confidence={min_confidence}" + (f" with {also}" if also else "")
     if not len(rules) and data.n_classes > 1:
         cause = "lower one of them" if search.layout.conditions else "no column has a value or a cut to test"
         _warn(f"no rule reaches {limits}; {cause}")
