@@ -85,7 +85,7 @@ def fixed_point(weights: np.ndarray | None) -> np.ndarray:
     return NO_WEIGHTS if weights is None else np.maximum(np.rint(weights * UNIT), 1).astype(np.int64)
 
 
-def with_roles(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Roles]:
+def labelled(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Roles]:
     """One table from the arguments of `fit`. `y` and `sample_weight` are cells, or names of columns of `X`."""
     table = as_table(X)
     if not isinstance(y, str | None):

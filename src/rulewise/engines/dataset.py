@@ -12,7 +12,8 @@ from rulewise import threads
 from rulewise.data.conditions import Condition, intervals
 from rulewise.data.cuts import Discretization
 from rulewise.data.histogram import Histogram
-from rulewise.data.roles import TARGET, UNIT, Roles, fixed_point, with_roles
+from rulewise.data.roles import TARGET, UNIT, Roles, fixed_point
+from rulewise.data.roles import labelled as with_roles
 from rulewise.data.summary import Tally
 from rulewise.engines.base import Engine, Source, T, block_rows
 from rulewise.engines.block import Block, Layout
