@@ -1,0 +1,7 @@
+"""Reads CSV, TSV, ARFF, KEEL, Parquet and xlsx files. What is ambiguous is an error that names the way out."""
+
+from rulewise.data.reading.batches import Plan, plan_csv, read_batches
+from rulewise.data.reading.frames import default_target, read_table
+from rulewise.data.reading.options import Options
+
+__all__ = ["Options", "Plan", "default_target", "plan_csv", "read_batches", "read_table"]

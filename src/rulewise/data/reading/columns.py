@@ -1,0 +1,140 @@
+"""How to read one column's cells, and reading them so. A cell that does not fit is an error, never a guess."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewise.data.reading.dates import MOMENT, parse_dates, plain_dates
+from rulewise.data.reading.grid import Grid, tidy
+from rulewise.data.reading.numbers import MISSING, flags, is_code, is_missing, parse_numbers, plain_numbers
+from rulewise.data.reading.options import Kind
+from rulewise.data.table import spelled
+
+if TYPE_CHECKING:
+    from rulewise.data.schema import Feature
+
+ARROW_TYPES = {"number": pa.float64(), "date": MOMENT, "text": pa.string()}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`stated` says that the kind is the user's or the model's, and was not found from the cells.
+
+    Text is respelled as the values of a model's `feature`, or as the column's own `truths`, such as TRUE and FALSE.
+    `decimal` and `day_first` are None where no cell so far has needed them.
+    """
+
+    kind: Kind
+    stated: bool = False
+    decimal: str | None = None
+    day_first: bool | None = None
+    feature: Feature | None = None
+    truths: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+
+
+def as_text_hint(name: str) -> str:
+    return f'types={{{name!r}: "text"}} (--type {name!r}=text)'.replace("'", '"')
+
+
+def distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, pa.ChunkedArray]:
+    """The different cells, and each cell's position among them."""
+    chunks = cells.dictionary_encode().chunks  # all share the last dictionary
+    values = chunks[-1].dictionary if chunks else pa.array([], cells.type)
+    return values, pa.chunked_array([chunk.indices for chunk in chunks], pa.int32())
+
+
+def trimmed(values: pa.Array, missing: tuple[str, ...]) -> pa.Array:
+    values = pc.utf8_trim_whitespace(values)
+    return pc.if_else(pc.is_in(values, pa.array(["", *missing])), None, values)
+
+
+def convert(grid: Grid, name: str, reading: Reading) -> pa.ChunkedArray:
+    """A column of text as numbers, dates or tidy text."""
+    cells = grid.columns[name]
+    if reading.kind == "text":
+        return _text(cells, reading)
+    if not reading.missing or cells.null_count == len(cells):
+        if reading.kind == "date":
+            quick = plain_dates(cells)
+        else:
+            quick = plain_numbers(cells, reading.stated) if reading.decimal != "," else None
+        if quick is not None:
+            return quick
+    values, positions = distinct(cells)
+    values = trimmed(values, reading.missing)
+    if reading.kind == "number":
+        parsed, other = (parse_numbers(values, mark) for mark in (reading.decimal or ".", reading.decimal or ","))
+        wrong = np.isnan(parsed) | (False if reading.stated else is_code(values))
+        doubtful = ~np.isnan(other) & (parsed != other) & flags(pc.match_substring(values, ","))
+    else:
+        parsed = parse_dates(values, reading.day_first is not False)
+        other = parse_dates(values, False) if reading.day_first is None else parsed
+        wrong, doubtful = np.isnat(parsed), ~np.isnat(other) & (parsed != other)
+    if doubtful.any():
+        raise ambiguous(grid, name, values[int(doubtful.argmax())].as_py(), reading.kind)
+    if (wrong := wrong & ~is_missing(values)).any():
+        raise misfit(grid, name, values[int(wrong.argmax())].as_py(), reading)
+    return pa.chunked_array([pa.array(parsed, from_pandas=True)]).take(positions)
+
+
+def misfit(grid: Grid, name: str, cell: str, reading: Reading) -> Exception:
+    what = f"is not a {reading.kind}"
+    if reading.kind == "number" and cell.isdecimal() and cell.isascii():
+        what = "looks like a code and not a number"
+    elif reading.kind == "number" and reading.decimal and ("," in cell or reading.decimal == ","):
+        what += f" with the decimal mark {reading.decimal!r}"
+    if reading.stated:
+        return grid.complaint(name, cell, f"{what}, but the column must hold {reading.kind}s")
+    remedy = f"correct it, list it in missing (--missing), or pass {as_text_hint(name)}"
+    return grid.complaint(name, cell, f"{what}, unlike the other cells; {remedy}")
+
+
+def ambiguous(grid: Grid, name: str, cell: str, kind: Kind) -> Exception:
+    if kind == "date":
+        choice = "the day or the month first; pass day_first=True or False (--day-first or --month-first)"
+    else:
+        choice = 'a decimal mark or a thousands mark; pass decimal="." or "," (--decimal)'
+    return grid.complaint(name, cell, f"may have {choice}")
+
+
+def _text(cells: pa.ChunkedArray, reading: Reading) -> pa.ChunkedArray:
+    values, positions = distinct(cells)
+    tidied = trimmed(values, reading.missing)
+    if reading.feature is not None or reading.truths:
+        respell = respelling(reading)
+        tidied = pa.array([respell(value) for value in values.to_pylist()], pa.string())
+    elif (odd := flags(pc.invert(pc.ascii_is_printable(tidied)))).any():
+        replacements = pa.array([tidy(value) or None for value in tidied.filter(odd).to_pylist()], pa.string())
+        tidied = pc.replace_with_mask(tidied, pa.array(odd), replacements)
+    return cells if tidied.equals(values) else pa.chunked_array([tidied]).take(positions)
+
+
+def respelling(reading: Reading) -> Callable[[str], str | None]:
+    """From a cell to the known value that it means, as text. Any other cell is only tidied."""
+    feature = reading.feature
+    known = [spelled(value) for value in feature.values] if feature else []
+    exact = {tidy(value): value for value in known} | {value: value for value in known}
+    truths = {value.lower(): value for value in reading.truths}
+    typed = feature is not None and not any(isinstance(value, str) for value in feature.values)
+
+    def respell(cell: str) -> str | None:
+        text = tidy(cell)
+        if text in reading.missing:
+            return None
+        if (found := exact.get(cell, exact.get(text))) is not None:
+            return found
+        if not text or (typed and text.lower() in MISSING):
+            return None
+        if feature is None:
+            return truths.get(text.lower(), text)
+        code = feature.code(text.replace(",", ".") if reading.decimal == "," else text, respell=True)
+        return known[code] if code >= 0 else text
+
+    return respell

@@ -1,0 +1,195 @@
+"""CSV and TSV as columns of text. PyArrow parses; Python's csv module takes the untidy pieces and finds lines."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+
+import pyarrow as pa
+import pyarrow.csv
+
+from rulewise.data.reading.grid import HEAD_ROWS, Grid, column_names, find_header, make_grid
+from rulewise.data.reading.options import Options
+from rulewise.data.reading.streams import LONGEST_ROW, count_lines, last_line_end, pieces
+from rulewise.errors import RulewiseError
+
+SEPARATORS = "\t;|,"  # where two fit alike, the first is less likely to be part of a cell
+_HEAD_BYTES = 2**17
+_SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -!#-~])"?[,;\t]*(\r\n?|\n)')
+
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+
+
+def _rows(text: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the number of lines above it."""
+    lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", "replace", newline="")
+    reader, above = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    for row in reader:
+        yield above, row
+        above = reader.line_num
+
+
+def _head(text: bytes, separator: str) -> list[tuple[int, list[str]]]:
+    """The first rows: fewer where they are long."""
+    n_lines = max(count_lines(text[:_HEAD_BYTES]), 12)
+    return list(islice(_rows(text, separator), min(n_lines + 1, HEAD_ROWS)))
+
+
+def _separator(text: bytes) -> str:
+    """The one that gives the most rows the same width.
+
+    The sniffers of DuckDB and of Python cannot be used here: given one ragged row they pick another separator,
+    take the rows above it for a title, or give up, where the user needs to be told the line.
+    """
+
+    def fit(separator: str) -> tuple[int, int]:
+        if separator.encode() not in text[: 8 * _HEAD_BYTES]:
+            return 0, 0
+        widths = [len(row) for _, row in _head(text, separator) if "".join(row).strip()]
+        width, count = max(Counter(widths).items(), key=lambda item: item[::-1], default=(1, 0))
+        if width == 1:  # rows of one cell under a wider header are ragged
+            return (1, widths[0]) if widths and widths[0] > 1 else (0, 0)
+        return count, width
+
+    fits = {separator: fit(separator) for separator in SEPARATORS}
+    return max(fits, key=fits.__getitem__) if any(count for count, _ in fits.values()) else ","
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    names: list[str]
+    missing: list[str]
+
+    def _closed_until(self, text: bytes) -> int:
+        """How far quotes pair up. One within a cell is text; one that spans lines must end its cell."""
+        if b'"' not in text:
+            return len(text)
+        edge = re.escape(self.separator).encode() + rb"\r\n"
+        start = rb"(?<![^%b])" % edge
+        quoted = rb'"[^"]*+(?:""[^"]*+)*+" *+(?![^%b])|"[^"\r\n]*+"[^%b]*+' % (edge, edge)
+        plain = rb'[^"]*(?<=[%b])' % edge  # as far as the cell with the next quote
+        cell = rb'(?:%b)?+%b *+(?:%b|[^"%b][^%b]*+)' % (plain, start, quoted, edge, edge)
+        end = re.match(rb"(?:%b)*+" % cell, text).end()  # type: ignore[union-attr]
+        return found if (found := text.find(b'"', end)) >= 0 else len(text)
+
+    def row_end(self, text: bytes) -> int:
+        end = last_line_end(text)
+        while end and (closed := self._closed_until(text[:end])) < end:
+            end = last_line_end(text, closed)
+        return end
+
+    def refuse_open_quote(self, line: int, text: bytes) -> None:
+        if (closed := self._closed_until(text)) < len(text):
+            raise RulewiseError(f"line {line + count_lines(text[:closed]):,} opens a quote that is not closed")
+
+    def parse(self, line: int, text: bytes, last: bool) -> Grid:
+        if last:  # `row_end` has seen to the others
+            self.refuse_open_quote(line, text)
+        padded = b'"' in text and ((self.separator + ' "').encode() in text or b'  "' in text or b'\n "' in text)
+        columns = None if padded or text.startswith(b' "') else self._tidy_columns(text)
+        return make_grid(
+            self.names, columns or self._columns(line, text), partial(self._place, line, text, not columns), last
+        )
+
+    def _tidy_columns(self, text: bytes) -> list[pa.ChunkedArray] | None:
+        keys = list(map(str, range(len(self.names))))
+        try:
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(column_names=keys, block_size=max(2**21, 2**12 * len(keys))),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in text),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(keys, pa.string()),
+                    null_values=self.missing,
+                    strings_can_be_null=True,
+                ),
+            ).columns
+        except pa.ArrowInvalid:
+            return None
+
+    def _columns(self, line: int, text: bytes) -> list[pa.ChunkedArray]:
+        width, rows = len(self.names), []
+        needed = max((j + 1 for j, name in enumerate(self.names) if name), default=width)
+        usual = None
+        for above, row in _rows(text, self.separator):
+            filled = bool("".join(row).strip())
+            usual = usual or (len(row) if filled else None)
+            if len(row) != width or len(row) != usual:
+                # Separators may end the header or the rows, but then all rows: in one alone, cells may have moved.
+                spare = len(row) == usual and len(row) >= needed and not "".join(row[needed:]).strip()
+                if filled and not spare:
+                    raise RulewiseError(
+                        f"line {line + above:,} has {len(row):,} cell(s) separated by {self.separator!r}, "
+                        + (f"but the header has {width:,}" if len(row) != width else f"but those above have {usual:,}")
+                    )
+                row = (row + [""] * width)[:width]
+            rows.append(row)
+        empty = set(self.missing)
+        columns = zip(*rows, strict=True) if rows else [()] * width
+        return [pa.chunked_array([[None if c in empty else c for c in cells]], pa.string()) for cells in columns]
+
+    def _place(self, line: int, text: bytes, with_empty: bool, row: int) -> str:
+        starts = (above for above, cells in _rows(text, self.separator) if cells or with_empty)
+        return f"line {line + next(islice(starts, row, None), 0):,}"
+
+
+def _without_lines(text: bytes, n_lines: int) -> bytes:
+    ends = islice(re.finditer(rb"\r\n?|\n", text), n_lines - 1, None) if n_lines else None
+    return text if ends is None else next((text[found.end() :] for found in ends), b"")
+
+
+def open_delimited(parts: Iterator[bytes], options: Options) -> tuple[str, Iterator[Grid]]:
+    """The separator, and the table in at least one piece."""
+    text, line, separator = next(parts, b""), 1, options.separator
+    if b"\0\0" in text[:4096] or 4 * text[:4096].count(b"\0") > len(text[:4096]):
+        raise RulewiseError(
+            "it is not CSV, TSV, ARFF, KEEL, Parquet or xlsx; "
+            'if it is UTF-16 text, pass encoding="utf-16-le" (--encoding utf-16-le)'
+        )
+    above = options.skip_rows or 0
+    if stated := _SEPARATOR_LINE.match(text):
+        separator, above = separator or stated[1].decode(), max(above, 1)
+    text, line = _without_lines(text, above), line + above
+    separator = separator or _separator(text)
+    head = _head(text, separator)
+    start = find_header([row for _, row in head], options)
+    names = column_names([row for _, row in head[start:]], options, f"line {line + head[start][0]:,}")
+    dialect = Dialect(separator, names, ["", *options.missing])
+    first_row = start + (options.header is not False)
+    above = head[first_row][0] if first_row < len(head) else count_lines(text) + 1
+    if any("\n" in name for name in names):
+        dialect.refuse_open_quote(line, text[: len(text) - len(_without_lines(text, above))])
+    return separator, _grids(
+        dialect, pieces(chain([_without_lines(text, above)], parts), line + above, dialect.row_end)
+    )
+
+
+def _grids(dialect: Dialect, numbered: Iterator[tuple[int, bytes]]) -> Iterator[Grid]:
+    held = next(numbered, (1, b""))
+    for piece in numbered:
+        yield dialect.parse(*held, last=False)
+        held = piece
+    yield dialect.parse(*held, last=True)
+
+
+def joined(grids: list[Grid]) -> Grid:
+    """The pieces of a file as one."""
+    names = grids[0].columns
+    if stranger := next((grid for grid in grids if grid.columns.keys() != names.keys()), None):
+        raise RulewiseError(f"the first column has no name, and cells only above or below {stranger.place(0)}")
+
+    def place(row: int) -> str:
+        for grid in grids:
+            if row < (n_rows := len(next(iter(grid.columns.values())))):
+                break
+            row -= n_rows
+        return grid.place(row)
+
+    chunks = {name: [chunk for grid in grids for chunk in grid.columns[name].chunks] for name in names}
+    return Grid({name: pa.chunked_array(chunks[name], pa.string()) for name in names}, place)

@@ -1,0 +1,181 @@
+"""A file of any format as a pandas frame."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rulewise import threads
+from rulewise.data.reading.arff import STARTS_ARFF, read_arff
+from rulewise.data.reading.columns import convert
+from rulewise.data.reading.delimited import joined, open_delimited
+from rulewise.data.reading.grid import Grid
+from rulewise.data.reading.guessing import decide
+from rulewise.data.reading.known import Known, as_text, has_kind, in_model_type
+from rulewise.data.reading.options import Kind, Options, shown
+from rulewise.data.reading.sheets import read_sheet
+from rulewise.data.reading.streams import as_utf8, blocks, named_errors, peeked
+from rulewise.data.table import WEIGHT
+from rulewise.errors import RulewiseError
+from rulewise.files import PathLike
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OTHER_FORMATS = {
+    b"BZh91AY": "packed with bzip2",
+    b"\xfd7zXZ": "packed with xz",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"%PDF-": "a PDF",
+    b'{"': "JSON",
+    b"{\n": "JSON",
+    b"[{": "JSON",
+    b"[\n": "JSON",
+    b"<?xml": "XML",
+    b"<!DOCTYPE": "a web page",
+    b"<html": "a web page",
+}
+
+
+def read_table(
+    path: PathLike | IO[bytes],
+    *,
+    like: Any = None,
+    encoding: str = "utf-8",
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    day_first: bool | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    missing: Sequence[str] = (),
+    types: Mapping[str, Kind] | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, ARFF, KEEL, Parquet or xlsx file, gzipped or not. The content tells the format.
+
+    Parameters
+    ----------
+    path : a path, or a file that is open in binary mode.
+    like : a fitted model, its `schema_` or the training frame. Its columns' names, types and spellings then govern
+        the file, so that `1`, `1.0` and `01` mean what they meant in training.
+    encoding : of a text file that has no byte-order mark.
+    separator : between the cells of a CSV file. Unset, it is a comma, semicolon, tab or bar, as the rows show.
+    decimal : the decimal mark, for when only cells such as 1,234 have one.
+    day_first : whether 01/02/2024 is in February, for when no other date shows it.
+    header : False if the first row is data; True if it has names that look like data.
+    skip_rows : the lines above the header. Unset, titles are found and left out with a warning.
+    missing : cells that count as missing in every column, besides empty ones.
+    types : "number", "date" or "text" for some columns, by name.
+    sheet : the sheet of a workbook; unset, the first that has cells.
+
+    Returns
+    -------
+    A frame whose `attrs` have "source" and, where the file or `like` says, "target", "relation" and "text" (the
+    columns that no rule may test). An ARFF file's row weights are in the column "__weight__".
+    """
+    options = Options(encoding, separator, decimal, day_first, header, skip_rows, missing, types, sheet)
+    name = os.fsdecode(path) if isinstance(path, str | os.PathLike) else str(getattr(path, "name", "the file"))
+    with _opened(path) as file, named_errors(name):
+        frame = _read(file, name, options, like)
+    frame.attrs["source"] = name
+    return frame
+
+
+def default_target(names: Iterable[Any], declared: str | None = None) -> str:
+    """The target that a file declares (`attrs["target"]`), else a column named class in any case, else the last."""
+    columns = [str(name) for name in names if name != WEIGHT]
+    if not columns:
+        raise RulewiseError("the data has no columns")
+    preferred = (declared, "class", *(name for name in columns if name.casefold() == "class"))
+    return next((name for name in preferred if name in columns), None) or columns[-1]
+
+
+def _opened(path: PathLike | IO[bytes]) -> AbstractContextManager[IO[bytes]]:
+    if hasattr(path, "read"):
+        return nullcontext(path)  # type: ignore[arg-type]
+    try:
+        return Path(path).expanduser().open("rb")
+    except OSError as error:
+        raise RulewiseError(f"cannot read {path}: {(error.strerror or str(error)).lower()}") from None
+
+
+def _read(file: IO[bytes], name: str, options: Options, like: Any) -> pd.DataFrame:
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    start, parts = peeked(blocks(file))
+    if suffix == ".parquet" or (start.startswith(b"PAR1") and start[4:5] in (b"\x15", b"\x19")):
+        return _frame(_parquet(parts), {}, options, like)
+    if start.startswith(_WORKBOOKS):
+        return _frame(read_sheet(b"".join(parts), options), {}, options, like, ",")
+    if other := next((what for magic, what in _OTHER_FORMATS.items() if start.startswith(magic)), None):
+        raise RulewiseError(f"it is {other}; the formats are CSV, TSV, ARFF, KEEL, Parquet and xlsx, plain or gzipped")
+    start, parts = peeked(as_utf8(parts, options.encoding))
+    if suffix == ".arff" or STARTS_ARFF.match(start):
+        columns, attrs = read_arff(parts, options, keel=suffix == ".dat")
+        return _frame(Grid(columns, _row), attrs, options, like)
+    separator, grids = open_delimited(parts, options)
+    return _frame(joined(list(grids)), {}, options, like, separator)
+
+
+def _row(row: int) -> str:
+    return f"row {row + 1:,}"
+
+
+def _parquet(parts: Iterable[bytes]) -> Grid:
+    import pyarrow.parquet as pq
+
+    content = b"".join(parts)
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        table = pa.Table.from_batches(file.iter_batches(2**18), file.schema_arrow)  # in steps, for Ctrl-C
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise RulewiseError(f"it is not a Parquet file, or is damaged ({str(error).splitlines()[0]})") from None
+    if len(set(table.column_names)) < table.num_columns:
+        raise RulewiseError("the names of its columns must differ")
+    unnamed_index = [name for name in index if isinstance(name, str) and name.startswith("__index_level_")]
+    return Grid({name: table[name] for name in table.column_names if name not in unnamed_index}, _row)
+
+
+def _frame(
+    grid: Grid, attrs: dict[str, Any], options: Options, like: Any, separator: str | None = None
+) -> pd.DataFrame:
+    """Type the columns. Without a `separator` the file has its own types, and only stated ones replace them."""
+    known = Known.of(list(grid.columns), options, like)
+    columns = {known.names[name]: cells for name, cells in grid.columns.items()}
+    texts = {}
+    for name, cells in columns.items():
+        stated = known.stated.get(name)
+        if (separator and pa.types.is_string(cells.type)) or (stated and not has_kind(cells, stated)):
+            try:
+                texts[name] = as_text(cells)
+            except pa.ArrowException:
+                raise RulewiseError(f"column {shown(name)} holds {cells.type}, not numbers, dates or text") from None
+    grid = Grid(texts, grid.place)
+    readings, converted = decide(grid, known.stated, options, separator or ",", known.spare)
+
+    def typed(name: str) -> pa.ChunkedArray:
+        cells = columns[name]
+        if reading := readings.get(name):
+            cells = converted[name] if name in converted else convert(grid, name, reading)
+            if reading.feature is not None:
+                return in_model_type(cells, reading.feature)
+        return _whole_if_possible(cells) if separator and pa.types.is_floating(cells.type) else cells
+
+    n_rows = len(next(iter(columns.values()), ()))
+    arrays = threads.each(typed, list(columns), 10 * n_rows * len(texts) if n_rows > 5000 else 0)
+    frame = pa.table(arrays, list(columns)).to_pandas(date_as_object=False, use_threads=n_rows > 5000)
+    frame.attrs = attrs | ({"text": [known.names[name] for name in attrs["text"]]} if "text" in attrs else {})
+    if target := known.target or known.names.get(attrs.get("target", "\0")):
+        frame.attrs["target"] = target
+    return frame
+
+
+def _whole_if_possible(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if cells.null_count or not len(cells) or not cells[0].as_py().is_integer():
+        return cells
+    numbers = cells.to_numpy()
+    whole = (np.abs(numbers) < 2**53).all() and (np.floor(numbers) == numbers).all()
+    return pa.chunked_array([numbers.astype(np.int64)]) if whole else cells

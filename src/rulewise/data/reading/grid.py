@@ -1,0 +1,162 @@
+"""The table within a sheet or a CSV file: where its header is, and which rows and columns are only layout."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewise.data.reading.numbers import LOOKS_NUMERIC, MISSING, flags
+from rulewise.data.reading.options import Options, shown, warn
+from rulewise.errors import RulewiseError
+
+HEAD_ROWS = 200  # that are looked at to find the header
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal):?")
+_NO_HEADER = "pass header=False (--no-header) if it has none, or header=True (--header) if these are names"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Named columns of cells. `place(row)` says where a row is in the file, as in "line 12"."""
+
+    columns: dict[str, pa.ChunkedArray]
+    place: Callable[[int], str]
+
+    def complaint(self, name: str, cell: str, problem: str) -> RulewiseError:
+        row = pc.index(pc.utf8_trim_whitespace(self.columns[name]), cell).as_py()
+        return RulewiseError(f"{self.place(max(row, 0))}, column {shown(name)}: {shown(cell)} {problem}")
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that a reader cannot see."""
+    return unicodedata.normalize("NFC", text.replace("\u00a0", " ").strip().strip("\0"))
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def find_header(rows: Sequence[Sequence[str]], options: Options) -> int:
+    """The position of the table's first row, below any title. A row that could be the header is never passed over."""
+    counts = [_filled(row) for row in rows]
+    used = [i for i, count in enumerate(counts) if count]
+    if not used:
+        raise RulewiseError("it is empty")
+    if options.skip_rows is not None or options.header is False:
+        return used[0]
+    width = Counter(len(rows[i]) for i in reversed(used)).most_common(1)[0][0]
+    widest = max(counts[i] for i in used if len(rows[i]) == width)
+    first_full = next(i for i in used if counts[i] >= widest)
+
+    def is_title(i: int) -> bool:
+        commented = rows[i][0].startswith(("#", "```")) and len(rows[i]) != width
+        set_apart = counts[i] <= 2 and 0 in counts[i:first_full]
+        pandas_header = len(rows[i]) == 2 and not rows[i][0].strip()
+        return i < first_full and (commented or set_apart or 2 * counts[i] <= widest) and not pandas_header
+
+    start = next(i for i in used if not is_title(i))
+    if start > used[0]:
+        title = next(cell for cell in rows[used[0]] if cell.strip())
+        warn(f"left out what is above the header, from {shown(title)} on; skip_rows (--skip-rows) sets where it is")
+    return start
+
+
+def column_names(rows: Sequence[Sequence[str]], options: Options, place: str) -> list[str]:
+    """The names of the table that starts with `rows[0]`. A column without a name has ""."""
+    if options.header is False:
+        return [f"x{j}" for j in range(len(rows[0]))]
+    names = [tidy(cell) for cell in rows[0]]
+    if options.header is None and _is_data(names, [row for row in rows[1:] if len(row) == len(names)]):
+        raise RulewiseError(f"{place} looks like data and not like a header ({shown(', '.join(names))}); {_NO_HEADER}")
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise RulewiseError(f"{place} names more than one column {shown(repeated[0])}; the names must differ")
+    return names
+
+
+def _is_data(names: list[str], rows: list[Sequence[str]]) -> bool:
+    """Whether the first row is like the others: numbers above all columns of numbers, or values that come again."""
+    numeric, again = [], 0
+    for j, name in enumerate(names):
+        cells = [cell for row in rows[:30] if (cell := row[j].strip()).lower() not in MISSING]
+        if name and cells and all(map(LOOKS_NUMERIC.fullmatch, cells[:5])):
+            numeric.append(name)
+        again += name in cells
+    if any(name.lower() not in MISSING and not LOOKS_NUMERIC.fullmatch(name) for name in numeric):
+        return False
+    if any([cell.strip() for cell in row] == names for row in rows) and len(set(names)) == len(names) > 1:
+        return bool(numeric)
+    counting = len(numeric) > 2 and all(name.isdecimal() and len(name) < 9 for name in numeric)
+    if counting and all(int(b) == int(a) + 1 for a, b in pairwise(numeric)):  # years, or an array's columns
+        return False
+    return any(map(LOOKS_NUMERIC.fullmatch, numeric)) or 2 * again > len(names) > 1
+
+
+def _is_blank(cells: pa.ChunkedArray) -> np.ndarray:
+    if not pa.types.is_string(cells.type):
+        return flags(cells.is_null())
+    return flags(pc.or_kleene(cells.is_null(), pc.utf8_is_space(cells)))
+
+
+def make_grid(names: list[str], columns: list[pa.ChunkedArray], place: Callable[[int], str], last: bool) -> Grid:
+    """Without empty rows, unnamed empty columns and, in the `last` part of a file, a row of totals."""
+    blank = np.ones(len(columns[0]), np.bool_)
+    for cells in columns:
+        blank &= _is_blank(cells)
+        if not blank.any():
+            break
+    kept = np.flatnonzero(~blank)
+    if last and len(kept) > 1 and _is_total(columns, int(kept[-1])):
+        warn(f"left out {place(int(kept[-1]))}, a row of totals")
+        kept = kept[:-1]
+    if len(kept) < len(blank):
+        columns = [cells.take(kept) for cells in columns]
+    named = {}
+    for j, (name, cells) in enumerate(zip(names, columns, strict=True)):
+        if name:
+            named[name] = cells
+        elif (filled := np.flatnonzero(~_is_blank(cells))).size:
+            if j:
+                where, cell = place(int(kept[filled[0]])), shown(cells[filled[0]].as_py())
+                raise RulewiseError(f"{where} has {cell} in column {j + 1}, which has no name in the header")
+            named["Unnamed: 0"] = cells  # the index that pandas and R write
+    grid = Grid(named, (lambda row: place(int(kept[row]))) if len(kept) < len(blank) else place)
+    _refuse_second_header(grid)
+    return grid
+
+
+def _is_total(columns: list[pa.ChunkedArray], row: int) -> bool:
+    """The word once, and beside it only numbers, with gaps or with a sum among them."""
+    cells = ["" if (cell := column[row].as_py()) is None else str(cell).strip() for column in columns]
+    words = [j for j, cell in enumerate(cells) if cell and not LOOKS_NUMERIC.fullmatch(cell)]
+    if len(words) != 1 or not _TOTAL.fullmatch(cells[words[0]]):
+        return False
+    labels = columns[words[0]]
+    if pc.index(labels, labels[row]).as_py() < row:
+        return False
+    return "" in cells or any(_adds_up(column[: row + 1]) for column in columns)
+
+
+def _adds_up(cells: pa.ChunkedArray) -> bool:
+    try:
+        numbers = cells.cast(pa.float64()).to_numpy()
+    except pa.ArrowException:
+        return False
+    return bool(numbers[-1] > 1 and np.isclose(np.nansum(numbers[:-1]), numbers[-1]))
+
+
+def _refuse_second_header(grid: Grid) -> None:
+    again = None
+    for name, cells in grid.columns.items():
+        if not pa.types.is_string(cells.type):
+            return
+        same = flags(pc.equal(cells, name))
+        again = same if again is None else again & same
+        if not again.any():
+            return
+    if again is not None and len(grid.columns) > 1:
+        raise RulewiseError(f"{grid.place(int(again.argmax()))} repeats the header; were two files joined?")

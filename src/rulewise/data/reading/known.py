@@ -1,0 +1,126 @@
+"""What is known of a file's columns before it is read: from a model, a training frame or the user."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewise.data.reading.columns import Reading, respelling
+from rulewise.data.reading.grid import tidy
+from rulewise.data.reading.options import Options
+from rulewise.data.table import WEIGHT, as_table, spelled
+from rulewise.errors import RulewiseError, unknown
+
+if TYPE_CHECKING:
+    from rulewise.data.schema import Feature
+
+
+@dataclass(frozen=True)
+class Known:
+    """`names` maps the file's names to the model's. `spare` columns are those that the model has no use for."""
+
+    names: dict[str, str]
+    stated: dict[str, Reading]
+    spare: frozenset[str]
+    target: str | None
+
+    @classmethod
+    def of(cls, present: list[str], options: Options, like: Any) -> Known:
+        features, target = _features(like)
+        names = _matched(present, [feature.name for feature in features], options)
+        blank = Reading("text", True, options.decimal, options.day_first, missing=tuple(options.missing))
+        stated = {}
+        for feature in features:
+            if feature.kind == "nominal":
+                stated[feature.name] = replace(blank, feature=feature)
+            elif feature.kind != "unused":
+                stated[feature.name] = replace(blank, kind=feature.kind)
+        for name, kind in (options.types or {}).items():
+            if names.get(name, name) not in names.values():
+                raise unknown("column", name, names.values())
+            stated.setdefault(names.get(name, name), replace(blank, kind=kind))
+        stated[WEIGHT] = replace(blank, kind="number")
+        spare = frozenset(names.values()) - stated.keys() if like is not None else frozenset()
+        return cls(names, stated, spare, target if target in names.values() else None)
+
+
+def _features(like: Any) -> tuple[list[Feature], str | None]:
+    """The columns of a model, a schema or a frame, and its target."""
+    if like is None:
+        return [], None
+    from rulewise.data.schema import Feature, Schema
+
+    if isinstance(like, pd.DataFrame):
+        table = as_table(like)
+        features = []
+        for name in table.names:
+            column = table.column(name)
+            empty = column.kind == "number" and pd.isna(column.values).all()
+            features.append(Feature(name, "unused" if empty else column.kind, tuple(column.levels)))
+        return features, like.attrs.get("target")
+    schema = getattr(like, "schema_", like)
+    if not isinstance(schema, Schema):
+        raise RulewiseError(f"like must be a fitted model, its schema_ or a pandas frame; got {type(like).__name__}")
+    return [*schema.features, schema.target], schema.target.name
+
+
+def folded(name: str) -> str:
+    """A column's name without what may differ between two files."""
+    return tidy(name).casefold()
+
+
+def _matched(present: list[str], wanted: list[str], options: Options) -> dict[str, str]:
+    if options.header is False and wanted and not set(wanted) & set(present):
+        if len(present) not in (len(wanted), len(wanted) - 1):
+            raise RulewiseError(f"it has {len(present):,} columns and no header, but the model has {len(wanted) - 1:,}")
+        return dict(zip(present, wanted, strict=False))
+    names = {name: name for name in present}
+    alike: dict[str, list[str]] = {}
+    for name in set(present).difference(wanted):
+        alike.setdefault(folded(name), []).append(name)
+    for name in wanted:
+        if name not in names and len(matches := alike.pop(folded(name), [])) == 1:
+            names[matches[0]] = name
+    return names
+
+
+def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A typed column as a CSV file would spell it, for when it is to be read as another type."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_floating(cells.type) or pa.types.is_timestamp(cells.type):
+        values = cells.unique().drop_null()
+        texts = [None if v != v else spelled(v).removesuffix(" 00:00:00") for v in values.to_pylist()]
+        return pa.chunked_array([texts], pa.string()).take(pc.index_in(cells, values))
+    return cells.cast(pa.string())
+
+
+def has_kind(cells: pa.ChunkedArray, reading: Reading) -> bool:
+    """Whether a typed column can stay as it is."""
+    kind, types = cells.type, pa.types
+    if reading.kind == "number":
+        return bool(
+            types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_duration(kind)
+        )
+    if reading.kind == "date":
+        return bool(types.is_timestamp(kind) or types.is_date(kind))
+    if reading.feature is None or not (types.is_dictionary(kind) or types.is_boolean(kind)):
+        return False
+    values = cells.unique()
+    respell, own = respelling(reading), set(map(type, reading.feature.values))
+    listed = (values.dictionary if types.is_dictionary(kind) else values.drop_null()).to_pylist()
+    return all(type(value) in own and respell(spelled(value)) == spelled(value) for value in listed)
+
+
+def in_model_type(cells: pa.ChunkedArray, feature: Feature) -> pa.ChunkedArray:
+    """Respelled text as the numbers or truth values that the model has, if it is all such."""
+    kinds = set(map(type, feature.values))
+    kind = pa.bool_() if kinds == {bool} else pa.int64() if kinds == {int} else pa.float64()
+    try:
+        return cells if str in kinds else cells.cast(kind)
+    except pa.ArrowInvalid:
+        return cells

@@ -1,0 +1,104 @@
+"""Numbers as people write them: 1234.5, 1.234,5, 1 234,5, (12), 12%, $12."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# What stands for a missing cell among numbers or dates, in any letter case. Among text these are values.
+MISSING = frozenset(
+    "na n/a n.a. n.a nan nat null none nil missing unknown <na> <null> (null) \\n ? . .. - -- --- – — "  # noqa: SIM905
+    "#n/a #na #div/0! #value! #ref! #num! #name? #null!".split()
+) | {""}
+_USUAL_MISSING = pa.array(["", "NA", "N/A", "n/a", "?", "null", "NULL", "None", "-", "\\N", "#N/A"])
+_CURRENCY = "$€£¥₹"
+_GAPS = " '’\u00a0\u202f\u2009"
+_OTHER = {".": ",", ",": "."}
+_GROUPED = r"[1-9]\d{0,2}([G]\d{3})+|[1-9]\d?([G]\d\d)+[G]\d{3}"  # the second is India's way
+_NUMBER = {
+    mark: rf"^[+-]?(((\d+|{_GROUPED.replace('G', other + _GAPS)})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+|%)?"
+    r"|(?i:inf|infinity))$"
+    for mark, other in _OTHER.items()
+}
+_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}%?$"
+LOOKS_NUMERIC = re.compile(rf"[-+−({_CURRENCY} ]*[.,]?\d[\d.,{_GAPS}]*([eE][+-]?\d+)?[-)%{_CURRENCY}{_GAPS}]*")
+
+Cells = pa.Array | pa.ChunkedArray
+
+
+def flags(mask: Cells) -> np.ndarray:
+    return pc.fill_null(mask, False).to_numpy(zero_copy_only=False)
+
+
+def is_missing(cells: Cells) -> np.ndarray:
+    """Which of some trimmed cells stand for no number or date."""
+    return flags(pc.or_(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), pc.is_null(cells)))
+
+
+def plain_numbers(cells: pa.ChunkedArray, codes_too: bool) -> pa.ChunkedArray | None:
+    """The quick way, for a column of numbers as a program writes them; else None."""
+    converted = []
+    for chunk in cells.chunks:
+        try:
+            chunk[:64].cast(pa.float64())  # a cast that fails is slow, so fail early
+            numbers = chunk.cast(pa.float64())
+        except pa.ArrowInvalid:
+            chunk = pc.ascii_trim_whitespace(chunk)
+            chunk = pc.if_else(pc.is_in(chunk, _USUAL_MISSING), None, chunk)
+            try:
+                numbers = chunk.cast(pa.float64())
+            except pa.ArrowInvalid:
+                return None
+        if not codes_too and _may_hold_codes(chunk, numbers):
+            return None
+        converted.append(numbers)
+    return pa.chunked_array(converted, pa.float64())
+
+
+def _may_hold_codes(chunk: pa.Array, numbers: pa.Array) -> bool:
+    _, offsets, data = chunk.buffers()
+    if data is None or data.size < 2:
+        return False
+    edges = np.frombuffer(offsets, np.int32)[chunk.offset : chunk.offset + len(chunk) + 1]
+    text, starts = np.frombuffer(data, np.uint8), edges[:-1]
+    zeros = (text.take(starts, mode="clip") == ord("0")) & (edges[1:] - starts > 1)
+    padded = zeros & (text.take(starts + 1, mode="clip") != ord("."))
+    return bool(padded.any() or (np.abs(numbers.to_numpy(zero_copy_only=False)) >= 2**53).any())
+
+
+def is_code(cells: Cells) -> np.ndarray:
+    """Digits that a number would not keep: a leading zero, or more than a float holds."""
+    return flags(pc.match_substring_regex(cells, r"^(0\d+|\d{17,}|9\d{15})$"))
+
+
+def _bare(cells: Cells) -> Cells:
+    """Without a currency sign, if all have the same, and with any minus in front."""
+    if not pc.any(pc.match_substring_regex(cells, f"[−(%{_CURRENCY}]|-$")).as_py():
+        return cells
+    signs = [sign for sign in _CURRENCY if pc.any(pc.match_substring(cells, sign)).as_py()]
+    cells = pc.replace_substring(cells, "−", "-")
+    if len(signs) == 1:
+        cells = pc.replace_substring_regex(cells, rf"^([-+(]?)[{signs[0]}]\pZ?|\pZ?[{signs[0]}](\)?)$", r"\1\2")
+    cells = pc.replace_substring_regex(cells, r"\pZ%$", "%")
+    return pc.replace_substring_regex(cells, r"^\(([\d.,].*)\)$|^([\d.,].*)-$", r"-\1\2")
+
+
+def parse_numbers(cells: Cells, decimal: str) -> np.ndarray:
+    """Trimmed cells as floats, with NaN for any that is no number with this decimal mark."""
+    cells = _bare(cells)
+    cells = pc.if_else(pc.match_substring_regex(cells, _NUMBER[decimal]), cells, None)
+    cells = pc.replace_substring_regex(cells, f"[{_OTHER[decimal]}{_GAPS}]", "")
+    cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), "%", "e-2")
+    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def decimal_evidence(cells: Cells) -> tuple[str | None, str | None]:
+    """The decimal mark that most of these trimmed cells prove, and a cell such as 1,234 that could have either."""
+    cells = _bare(cells.filter(pc.match_substring_regex(cells, "[.,]")))
+    votes = {mark: flags(pc.match_substring_regex(cells, pattern)) for mark, pattern in _NUMBER.items()}
+    points, commas = int((votes["."] > votes[","]).sum()), int((votes[","] > votes["."]).sum())
+    if points or commas:
+        return "." if points >= commas else ",", None
+    doubtful = cells.filter(pc.match_substring_regex(cells, _EITHER_WAY))
+    return None, doubtful[0].as_py() if len(doubtful) else None

@@ -1,0 +1,47 @@
+"""What a user can say about a file, where the file does not say it."""
+
+import codecs
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rulewise import parameters
+from rulewise.errors import RulewiseError, RulewiseWarning
+from rulewise.parameters import Size
+
+Kind = Literal["number", "date", "text"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `read_table`, which describes them."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    header: bool | None = None
+    skip_rows: Size | None = None
+    missing: Sequence[str] = ()
+    types: Mapping[Any, Kind] | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        parameters.check(Options, vars(self))
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n\0'):
+            raise RulewiseError(f"separator must be one ASCII character, and no quote; got {self.separator!r}")
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except (LookupError, ValueError):
+            raise RulewiseError(f"unknown encoding {self.encoding!r}; usual ones are utf-8 and cp1252") from None
+
+
+def shown(cell: object) -> str:
+    """A cell for a message, cut short if it is long."""
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, RulewiseWarning, stacklevel=2)

@@ -1,0 +1,71 @@
+"""A workbook's sheet as columns. Cells that the workbook has as numbers or dates are not parsed again."""
+
+import io
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import pyarrow as pa
+
+from rulewise.data.reading.dates import MOMENT
+from rulewise.data.reading.grid import HEAD_ROWS, Grid, column_names, find_header, make_grid
+from rulewise.data.reading.options import Options, warn
+from rulewise.data.table import spelled
+from rulewise.errors import RulewiseError, listing, unknown
+
+
+def read_sheet(content: bytes, options: Options) -> Grid:
+    rows, above = _rows(content, options.sheet), options.skip_rows or 0
+    blank = next((i for i, row in enumerate(rows[above:]) if any(cell != "" for cell in row)), 0)
+    above += blank
+    head = [list(map(_text, row)) for row in rows[above : above + HEAD_ROWS]]
+    start = find_header(head, options)
+    names = column_names(head[start:], options, f"row {above + start + 1:,}")
+    above += start + (options.header is not False)
+    columns = zip(*rows[above:], strict=True) if rows[above:] else [()] * len(names)
+    arrays = [_column(cells, options) for cells in columns]
+    return make_grid(names, arrays, lambda row: f"row {above + row + 1:,}", last=True)
+
+
+def _rows(content: bytes, name: str | None) -> list[list[Any]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        if name is not None:
+            if name not in book.sheet_names:
+                raise unknown("sheet", name, book.sheet_names)
+            return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        filled = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+    except CalamineError as error:
+        raise RulewiseError(f"it is not a workbook, or is damaged or locked ({error})") from None
+    if len(filled) > 1:
+        others = listing(sheet.name for sheet in filled[1:])
+        warn(f"read the sheet {filled[0].name!r} and not {others}; sheet (--sheet) chooses another")
+    return filled[0].to_python(skip_empty_area=False) if filled else []
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return "TRUE" if cell else "FALSE"
+    return spelled(cell.total_seconds() if isinstance(cell, timedelta) else cell)
+
+
+def _column(cells: Sequence[Any], options: Options) -> pa.ChunkedArray:
+    empty = {"", *options.missing}
+    if options.missing:
+        cells = ["" if _text(cell) in empty else cell for cell in cells]
+    kinds = {type(cell) for cell in cells if cell != ""}
+    if kinds and kinds <= {int, float}:
+        return pa.chunked_array([[None if cell == "" else float(cell) for cell in cells]], pa.float64())
+    if kinds and kinds <= {date, datetime}:
+        moments = [datetime(c.year, c.month, c.day) if type(c) is date else c or None for c in cells]
+        return pa.chunked_array([moments], MOMENT)
+
+    def text(cell: Any) -> str | None:
+        if type(cell) is float and len(spelled(cell).partition(".")[2]) == 3:
+            return spelled(cell).replace(".", options.decimal or ".") + "0"  # so that 1.234 is not taken for 1234
+        return spelled(cell).replace(".", options.decimal or ".") if type(cell) is float else _text(cell) or None
+
+    return pa.chunked_array([list(map(text, cells))], pa.string())

@@ -1,0 +1,109 @@
+"""From a file to UTF-8 in pieces that end with a line. Each piece is quick to parse, so Ctrl-C acts soon."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import IO
+
+import numpy as np
+
+from rulewise.errors import RulewiseError
+
+PIECE = 2**23
+LONGEST_ROW = 2**28
+_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+
+@contextmanager
+def named_errors(name: str) -> Iterator[None]:
+    """Put the file's name before any complaint about its content."""
+    try:
+        yield
+    except RulewiseError as error:
+        raise RulewiseError(f"{name}: {error}") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise RulewiseError(f"{name}: the gzip file is damaged or cut short ({error})") from None
+
+
+class _Resumed:
+    """A file with its first bytes put back, since a pipe cannot seek."""
+
+    def __init__(self, start: bytes, file: IO[bytes]) -> None:
+        self._start, self._file = start, file
+
+    def read(self, size: int) -> bytes:
+        taken, self._start = self._start[:size], self._start[size:]
+        return taken + self._file.read(size - len(taken)) if taken else self._file.read(size)
+
+
+def blocks(file: IO[bytes]) -> Iterator[bytes]:
+    """The file's bytes, unpacked if it is gzipped."""
+    start = file.read(2)
+    if not isinstance(start, bytes):
+        raise RulewiseError('open the file in binary mode ("rb"), or pass its path')
+    resumed = _Resumed(start, file)
+    source = gzip.GzipFile(fileobj=resumed, mode="rb") if start == b"\x1f\x8b" else resumed  # type: ignore[call-overload]
+    return iter(partial(source.read, PIECE), b"")
+
+
+def peeked(parts: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first part, and all the parts."""
+    first = next(parts, b"")
+    return first, chain([first], parts)
+
+
+def as_utf8(parts: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    """The text in UTF-8, without a byte-order mark. A file that has one names its own encoding by it."""
+    first = next(parts, b"")
+    marked = (name for mark, name in _MARKS.items() if first.startswith(mark))
+    encoding = "utf-8" if first.startswith(codecs.BOM_UTF8) else next(marked, codecs.lookup(encoding).name)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    for part in chain([first.removeprefix(codecs.BOM_UTF8)], parts, [b""]):
+        if encoding == "utf-8" and part.isascii() and not decoder.getstate()[0]:
+            yield part
+            continue
+        try:
+            yield decoder.decode(part, final=not part).encode()
+        except UnicodeError as error:
+            at = getattr(error, "start", 0)
+            near = bytes(getattr(error, "object", part)[max(at - 12, 0) : at + 12])
+            raise RulewiseError(
+                f"it is not {encoding} text, near {repr(near)[1:]}; "
+                'name its encoding, such as encoding="cp1252" (--encoding cp1252) for Western Windows'
+            ) from None
+
+
+def last_line_end(text: bytes, stop: int | None = None) -> int:
+    """The position after the last whole line before `stop`. A final CR may be half of a CRLF."""
+    stop = len(text) if stop is None else stop
+    return text.rfind(b"\n", 0, stop) + 1 or text.rfind(b"\r", 0, min(stop, len(text) - 1)) + 1
+
+
+def count_lines(text: bytes) -> int:
+    codes = np.frombuffer(text, np.uint8)
+    feeds = codes == 10
+    if b"\r" in text:
+        feeds[:-1] |= (codes[:-1] == 13) > feeds[1:]
+        feeds[-1] |= codes[-1] == 13
+    return int(np.count_nonzero(feeds))
+
+
+def pieces(
+    parts: Iterator[bytes], line: int = 1, row_end: Callable[[bytes], int] = last_line_end
+) -> Iterator[tuple[int, bytes]]:
+    """Whole rows, with the number of the line on which they start."""
+    held = b""
+    for part in filter(None, parts):
+        if end := row_end(held):
+            piece = held[:end]
+            yield line, piece
+            line += count_lines(piece)
+        held = held[end:] + part
+        if len(held) > LONGEST_ROW:
+            raise RulewiseError(f"line {line:,} starts a row of over {LONGEST_ROW >> 20} MB; is a quote left open?")
+    if held:
+        yield line, held
