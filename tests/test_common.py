@@ -286,7 +286,6 @@ def test_partitioned_rows_give_the_same_model_or_a_clear_refusal(kind):
 
 
 def test_editing_recounts_or_is_refused(kind):
-    pytest.importorskip("rulewise.classifiers.editing")
     model = fitted(kind)
     before, new = dumps(model), "IF housing = rent AND age > 40 THEN bad"
     if model.rules_.way not in ("first match", "vote"):

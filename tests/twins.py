@@ -71,7 +71,7 @@ class Data:
 
     def listed(self, rules):
         def words(items):
-            return tuple(f"{self.names[j]} = {self.values[j][v]}" for j, v in items)
+            return tuple(f"{self.names[j]} {'!=' if no else '='} {self.values[j][v]}" for j, v, *no in items)
 
         return [(words(rule.items), self.classes[rule.label], rule.hits, len(rule.rows)) for rule in rules]
 

@@ -33,7 +33,9 @@ class ACN(MinedClassifier):
     min_accuracy: NonNegative = 0.55
 
     def learn(self, data: Dataset) -> FirstMatch:
-        rules = self.mine(data, select=_WithNegations(self.min_correlation))
+        rules = self.mine(
+            data, select=_WithNegations(self.min_correlation), also=f"min_correlation={self.min_correlation}"
+        )
         rules = rules.take(np.argsort(_negative(rules), kind="stable"))
         rules = rules.ranked_by("-confidence", "-phi", "-support", "length")
         kept = coverage_scan(rules, data, min_share=self.min_accuracy * _negative(rules)).kept

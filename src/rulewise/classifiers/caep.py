@@ -43,7 +43,8 @@ class CAEP(Voter, MinedClassifier):
             return level.rules(level.qualified & self._emerges(level))
 
         select = Improving(eligible=self._emerges) if self.reduce else every_pattern
-        return self.vote(self.mine(data, select=select).ranked_by(), data)
+        rules = self.mine(data, select=select, also=f"min_growth={self.min_growth}")
+        return self.vote(rules.ranked_by(), data)
 
     def vote(self, rules: Rules, data: Dataset) -> Vote:
         counts = rules.counts

@@ -31,7 +31,8 @@ class CMAR(Voter, MinedClassifier):
     min_chi2: NonNegative = 3.8415
 
     def learn(self, data: Dataset) -> Vote:
-        rules = self.mine(data, select=Improving(any_class=True, eligible=self._significant))
+        select = Improving(any_class=True, eligible=self._significant)
+        rules = self.mine(data, select=select, also=f"min_chi2={self.min_chi2}")
         # The miner has dropped specific rules already, except across classes that it mined in separate passes.
         return self.vote(cover(drop_specific(rules.ranked_by()), data, self.cover_times), data)
 

@@ -9,7 +9,7 @@ from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseWarning, listing
 from rulewise.mining.greedy import Growth, grow
 from rulewise.model.vote import Vote
-from rulewise.parameters import Count, Fraction, Length, Positive, Within
+from rulewise.parameters import Count, Length, Positive, Within
 from rulewise.rules.table import Rules
 
 

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from rulewise.kernels.bits import ONE, ZERO, count_both, lowest, match, mix, span
+from rulewise.kernels.bits import ONE, count_both, lowest, match, span
 from rulewise.kernels.jit import helper, kernel
 
 TIE = 1e-8  # gains this close are equal
@@ -27,37 +27,6 @@ def transpose(bits: np.ndarray, column: np.ndarray, codes: np.ndarray) -> None:
 
 
 @kernel
-def merge_equal_rows(codes: np.ndarray, weights: np.ndarray, seen: np.ndarray) -> int:
-    """Move the distinct rows of some weight to the front, each with its total weight. Returns how many there are.
-
-    `seen` is an empty hash table: zeros, as many as a power of two above the number of rows.
-    """
-    n, mask = 0, np.uint64(seen.size - 1)
-    for i in range(codes.shape[0]):
-        if weights[i] == 0:
-            continue
-        at = ZERO
-        for j in span(0, codes.shape[1]):
-            codes[n, j] = codes[i, j]
-            at = at * np.uint64(1_000_003) + np.uint64(codes[i, j])
-        at = mix(at) & mask
-        while seen[at]:
-            differences = 0
-            for j in span(0, codes.shape[1]):
-                differences += codes[seen[at] - 1, j] != codes[n, j]
-            if not differences:
-                break
-            at = (at + ONE) & mask
-        if seen[at]:
-            weights[seen[at] - 1] += weights[i]
-        else:
-            weights[n] = weights[i]
-            n += 1
-            seen[at] = n
-    return n
-
-
-@kernel
 def decay_rows(
     bits: np.ndarray,
     valid: np.ndarray,
@@ -69,7 +38,7 @@ def decay_rows(
     times: np.ndarray,
     weights: np.ndarray,
 ) -> int:
-    """Move the rows in a range of words that match a rule on to their next factor. Returns the weight that they lose."""
+    """Move the rows in a range of words that match a rule on to their next factor. Returns the weight lost."""
     rows, lost = np.empty(valid.size, np.uint64), 0
     if match(bits, items, valid, low, high, rows):
         for w in range(low, high):
@@ -111,7 +80,7 @@ def fill_table(
     weights: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    """The table of an antecedent. The words from `low` to `high` are positive; the others weigh `base`, 1 if `plain`."""
+    """The table of an antecedent. Words `low` to `high` are positive; the others weigh `base`, 1 if `plain`."""
     n_words, n_items = valid.size, bits.shape[0]
     rows = np.empty(n_words, np.uint64)
     if not match(bits, items, valid, 0, n_words, rows):

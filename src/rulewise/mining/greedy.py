@@ -5,24 +5,22 @@ spare a cluster thousands of rounds, blocks first send their distinct patterns o
 driver grows the rules on those. Only if these are too many is each step a round, shared by all classes.
 """
 
+import math
 import uuid
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from rulewise.data.conditions import leading_bits, packed, unpacked
-from rulewise.data.roles import NO_WEIGHTS, UNIT
-from rulewise.engines.block import Block, Layout
+from rulewise.data.roles import UNIT
+from rulewise.engines.block import Block
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels import greedy
 from rulewise.rules.counting import recount
+from rulewise.rules.patterns import runner
 from rulewise.rules.table import Rules, padded
 
-MOST_CELLS = 2**24  # of the distinct patterns that the driver takes
-MOST_BITS = 2**31  # of their bitmaps
-MOST_DECAYS = 2**16
+MOST_DECAYS = 2**16  # a row that so many rules match has no weight left
 
 Antecedent = tuple[int, ...]
 Step = tuple[int, Antecedent, list[Antecedent]]
@@ -46,11 +44,12 @@ def grow(data: Dataset, growth: Growth) -> Rules:
     column = np.unique([condition.column for condition in layout.conditions], return_inverse=True)[1]
     # Weights are whole numbers, so they add up exactly. The scale is as fine as 64 bits allow for weighted rows too.
     scale = 2 ** max(0, 62 - int(data.n * UNIT).bit_length())
-    factors = np.trim_zeros(np.rint(scale * growth.decay ** np.arange(MOST_DECAYS, dtype=float)).astype(np.int64))
+    n_decays = min(MOST_DECAYS, math.ceil(math.log(0.5 / scale, growth.decay))) if growth.decay else 1
+    factors = np.rint(scale * growth.decay ** np.arange(n_decays, dtype=float)).astype(np.int64)
     weighing = _Weighing(uuid.uuid4().hex, column, np.append(factors, 0))
     emitted: list[list[Antecedent]] = [[] for _ in range(data.n_classes)]
     if len(column) and data.n_classes > 1:
-        run = _runner(data, layout, column)
+        run, _ = runner(data, layout)
         data.progress.start("Growing rules", data.n_classes)
         growing = {c: _grow_class(data, c, growth, len(column), scale, rules) for c, rules in enumerate(emitted)}
         steps = [(c, next(grower), emitted[c]) for c, grower in growing.items()]
@@ -73,7 +72,7 @@ def grow(data: Dataset, growth: Growth) -> Rules:
 def _grow_class(
     data: Dataset, c: int, growth: Growth, n_items: int, scale: int, emitted: list[Antecedent]
 ) -> Generator[Antecedent, np.ndarray, None]:
-    """Appends one class's rules to `emitted`. It yields each antecedent whose table it needs, and is sent that table."""
+    """Appends one class's rules to `emitted`. It yields each antecedent whose table it needs, and is sent that."""
     settings = float(data.unit), float(scale), float(growth.min_gain), float(growth.similarity or 1)
     gains, ranked = np.empty(n_items), np.empty(n_items, np.int64)
     enough = growth.min_weight * data.class_counts[c] * data.unit * scale
@@ -111,7 +110,9 @@ class _Weighted:
 
     def __init__(self, block: Block, weighing: _Weighing) -> None:
         self.bits, self.valid, self.factors = block.bits, block.valid, weighing.factors
-        self.codes, self.base = _codes(block, weighing.column), block.slot_weights()
+        self.codes = np.full((64 * block.valid.size, weighing.column[-1] + 1), len(weighing.column), np.uint32)
+        greedy.transpose(block.bits, weighing.column, self.codes)
+        self.base = block.slot_weights()
         self.plain = not block.weights.size and not block.class_weights.size
         self.weights, self.times = self.base * self.factors[0], np.zeros(len(self.base), np.int32)
         self.start = block.class_start.tolist()
@@ -138,53 +139,3 @@ def _tables(block: Block, weighing: _Weighing, steps: list[Step]) -> np.ndarray:
         rows.fill(*step, table)
     block.memo[weighing.key] = rows
     return tables
-
-
-def _codes(block: Block, column: np.ndarray, extra: int = 0) -> np.ndarray:
-    codes = np.full((64 * block.valid.size, column[-1] + 1 + extra), len(column), np.uint32)
-    greedy.transpose(block.bits, column, codes)
-    return codes
-
-
-@dataclass(frozen=True)
-class _Patterns:
-    """Distinct rows of item codes, with the class last, and their weights. `codes` is None if there are over `most`."""
-
-    codes: np.ndarray | None
-    weights: np.ndarray
-    most: int
-
-    @classmethod
-    def of(cls, codes: np.ndarray, weights: np.ndarray, most: int) -> "_Patterns":
-        n = greedy.merge_equal_rows(codes, weights, np.zeros(2 << len(codes).bit_length(), np.int32))
-        return cls(codes[:n].copy(), weights[:n].copy(), most) if n <= most else cls(None, NO_WEIGHTS, most)
-
-    def __add__(self, other: "_Patterns") -> "_Patterns":
-        if self.codes is None or other.codes is None:
-            return self if self.codes is None else other
-        return self.of(np.vstack([self.codes, other.codes]), np.append(self.weights, other.weights), self.most)
-
-
-def _patterns(block: Block, column: np.ndarray, most: int) -> _Patterns:
-    codes = _codes(block, column, extra=1)
-    codes[:, -1] = block.labels()
-    return _Patterns.of(codes, block.slot_weights(), most)
-
-
-def _runner(data: Dataset, layout: Layout, column: np.ndarray) -> Callable[..., np.ndarray]:
-    """What answers a query: the engine, or one block in the driver that holds each distinct pattern once."""
-    most = min(MOST_CELLS // (int(column[-1]) + 2), MOST_BITS // len(column))
-    patterns = None if data.engine.single_block else data.run(layout, _patterns, column, most)
-    if patterns is None or patterns.codes is None:
-        return partial(data.run, layout)
-    label = patterns.codes[:, -1]
-    sizes = np.bincount(label, minlength=data.n_classes)
-    valid = np.concatenate([leading_bits(size) for size in sizes.tolist()])
-    class_start = np.append(0, np.cumsum(-(-sizes // 64)))
-    order = np.zeros(64 * len(valid), np.intp)
-    order[unpacked(valid)] = np.argsort(label, kind="stable")
-    cells = patterns.codes[order].T.copy()
-    bits = np.array([packed(cells[j] == item) & valid for item, j in enumerate(column)])
-    nothing = np.empty(0)
-    block = Block(valid, class_start, NO_WEIGHTS, patterns.weights[order], bits, nothing, nothing, nothing, nothing)
-    return lambda query, *arguments: query(block, *arguments)

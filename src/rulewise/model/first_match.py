@@ -12,6 +12,7 @@ from rulewise.kernels.decide import first_match
 from rulewise.model.base import ABSTAIN, DEFAULT, Cells, Model, Reasons, put_first
 from rulewise.model.stored import read_array, read_number, store_array
 from rulewise.rules.counting import captured, majority
+from rulewise.rules.pruning import coverage_scan
 from rulewise.rules.table import Rules, concatenate, evidence, whole
 
 
@@ -50,7 +51,11 @@ class FirstMatch(Model):
     def rebuilt(self, rules: Rules, data: Dataset) -> Self:
         default = ABSTAIN if self.default == ABSTAIN else None
         prior = self.prior if len(self.prior) == data.n_classes else self.prior.mean()
-        return self.fit(rules, data, default, prior=prior, overlap=self.overlap)
+        spare = None
+        if self.n_spare:  # those after the last rule that decides a row stay spare
+            n_used = np.flatnonzero(coverage_scan(rules, data, min_share=-1).kept).max(initial=-1) + 1
+            rules, spare = rules[:n_used], rules[n_used:]
+        return self.fit(rules, data, default, spare=spare, prior=prior, overlap=self.overlap)
 
     @property
     def n_spare(self) -> int:

@@ -22,7 +22,7 @@ BLEND = 0.9, 0.1  # the weights of the votes' strength and of their number
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Vote(Model):
-    """A rule's vote is `points / scale`. Points are whole numbers, so sums are exact and the printed votes are the model.
+    """A rule's vote is `points / scale`. Points are whole numbers, so sums are exact and are as printed.
 
     A class's score comes from the first `best` of its matching rules, by `combine`:
 
@@ -133,7 +133,7 @@ class Vote(Model):
         score = {
             "sum": f"the sum of the votes of its {few}matching rules",
             "mean": f"the mean vote of its {few}matching rules",
-            "blend": "0.9 x the mean vote of its matching rules, weighted by their rows, + 0.1 x its share of the matches",
+            "blend": "0.9 x its matching rules' mean vote, weighted by their rows, + 0.1 x its share of the matches",
         }[self.combine]
         tie = "the class of the first matching rule" if self.ties == "rule" else "the larger class"
         lines = [f"A class scores {score}. The highest wins; a tie goes to {tie}."]

@@ -84,7 +84,7 @@ def _count_matched(block: Block, items: np.ndarray) -> np.ndarray:
     return totals
 
 
-def in_turn(n_rules: int, block: Block) -> list[slice]:
-    """Runs of rules, each few enough for one kernel call that Ctrl-C must wait for."""
-    step = threads.LONGEST_CALL // (block.valid.size + 50 * block.n_classes) + 1
+def in_turn(n_rules: int, block: Block, cost: int = 1) -> list[slice]:
+    """Runs of rules, each few enough for one kernel call that Ctrl-C must wait for. `cost` is per rule and word."""
+    step = threads.LONGEST_CALL // (cost * block.valid.size + 50 * block.n_classes) + 1
     return [slice(i, i + step) for i in range(0, n_rules, step)]

@@ -1,16 +1,24 @@
 """The steps that choose among ranked rules."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from rulewise.engines.block import Block
+from rulewise.engines.block import Block, Layout
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels.cover import scan, try_insertions
 from rulewise.kernels.ranking import most_general
 from rulewise.kernels.selection import mark_leaders
 from rulewise.rules.counting import captured, in_turn, majority
+from rulewise.rules.patterns import runner
 from rulewise.rules.table import Rules
+
+POOL = 4000  # rules that `best_subset` tries without sifting them first
+
+Marking = Callable[[Block, slice], np.ndarray]
+"""Gives a block's bitmap for each of a slice of the rules. It must pickle."""
 
 
 @dataclass(frozen=True)
@@ -22,30 +30,41 @@ class Scan:
 
 
 def coverage_scan(
-    rules: Rules, data: Dataset, times: int = 1, min_share: float | np.ndarray = 0.0, count_all: bool = False
+    rules: Rules,
+    data: Dataset,
+    times: int = 1,
+    min_share: float | np.ndarray = 0.0,
+    count_all: bool = False,
+    matching: tuple[Layout, Marking] | None = None,
 ) -> Scan:
     """Walk down the rules, keeping each that matches a live row of its class. `times` kept rules retire a row.
 
     Of the live rows that a rule matches, at least `min_share` must have its class; a negative share keeps a rule
-    whatever their classes. `covered` is complete for rules that are not kept only if `count_all`.
+    whatever their classes. `covered` is complete for rules that are not kept only if `count_all`. `matching` is for
+    rules whose rows are not simply those that pass all their conditions.
 
     Each block scans alone, told which rules the last round kept. Up to the first rule on which the summed counts
     disagree with that, every block did just what a scan of all rows would, so those rules are settled. The rest are
     mostly right too, and a few rounds reach a list that confirms itself. One block needs one round.
     """
     data.progress.start("Choosing among the rules")
-    layout, items = data.bitmaps(rules.conditions, rules.items)
+    layout, items = data.bitmaps(rules.conditions, rules.items) if matching is None else (matching[0], rules.items)
     share = np.broadcast_to(np.asarray(min_share, np.float64), len(rules)).copy()
+    run: Callable[..., np.ndarray] = partial(data.run, layout)
+    alone = data.engine.single_block
+    if matching is None and (share > 0).any():  # a block can only guess at a share, so these rules settle slowly
+        run, alone = runner(data, layout)
+    # A share needs the wrong rows of every block, also of one without a right row.
+    options = times, count_all or bool(not alone and (share > 0).any()), matching and matching[1]
     assumed, n_settled = np.zeros(len(rules), np.bool_), 0
     while True:
-        # One block's rows can prove that a rule has a right row, but can only guess at its share: once is enough.
-        local = np.where(share > 0, np.inf, share) if n_settled else share
-        hits, covered = data.run(layout, _scan, items, rules.label, local, assumed, n_settled, times, count_all)
+        local = np.where(share > 0, np.inf, share) if n_settled else share  # one guess is enough
+        hits, covered = run(_scan, items, rules.label, local, assumed, n_settled, *options)
         kept = np.where(share < 0, covered > 0, (hits > 0) & (hits / np.maximum(covered, 1) >= share))
         kept[:n_settled] = assumed[:n_settled]
         doubtful = kept != assumed if n_settled else kept | (hits > 0)
         doubtful[:n_settled] = False
-        if data.engine.single_block or not doubtful.any():
+        if alone or not doubtful.any():
             return Scan(kept, data.rows(covered))
         assumed, n_settled = kept, int(doubtful.argmax()) + 1
 
@@ -59,12 +78,18 @@ def _scan(
     n_settled: int,
     times: int,
     count_all: bool,
+    marking: Marking | None,
 ) -> np.ndarray:
     counts = np.zeros((2, len(items)), np.int64)
     lives = np.tile(block.valid, (min(times, len(items) + 1), 1))
-    for part in in_turn(len(items), block):
-        rules = items[part], label[part], share[part], assumed[part], n_settled - part.start
-        scan(block.bits, lives, *block.weighing, *rules, count_all, counts[0, part], counts[1, part])
+    for part in in_turn(len(items), block, 1 if marking is None else 16):
+        bits, tests = block.bits, items[part]
+        if marking is not None:
+            bits, tests = marking(block, part), np.arange(len(tests), dtype=np.int32)[:, None]
+        rules = tests, label[part], share[part], assumed[part], n_settled - part.start
+        scan(bits, lives, *block.weighing, *rules, count_all, counts[0, part], counts[1, part])
+        if not lives[-1].any():
+            break
     return counts
 
 
@@ -110,6 +135,8 @@ def best_subset(rules: Rules, data: Dataset, max_rules: int) -> np.ndarray:
 
     Rules are added one at a time, each where it stands in the order, for the most training rows put right.
     """
+    pool = _promising(rules, data, max(POOL, 4 * max_rules))
+    rules = rules.take(pool)
     data.progress.start("Choosing the best rules", max_rules)
     layout, items = data.bitmaps(rules.conditions, rules.items)
     chosen = np.zeros(len(rules), np.bool_)
@@ -123,8 +150,21 @@ def best_subset(rules: Rules, data: Dataset, max_rules: int) -> np.ndarray:
         if gain[best] < 0 or (gain[best] == 0 and not cleared[best]):
             break
         chosen[best] = True
+        data.progress.advance()
     positions = np.flatnonzero(chosen)
-    return positions[: len(cut_at_fewest_errors(rules.take(positions), data))]
+    return pool[positions[: len(cut_at_fewest_errors(rules.take(positions), data))]]
+
+
+def _promising(rules: Rules, data: Dataset, most: int) -> np.ndarray:
+    """The positions worth trying: of very many rules, those that cover the rows and each class's most correlated."""
+    if len(rules) <= most:
+        return np.arange(len(rules))
+    worth = coverage_scan(rules, data).kept
+    order = rules.ranking("-phi")
+    order = order[np.argsort(rules.label[order], kind="stable")]
+    label = rules.label[order]
+    worth[order[np.arange(len(order)) - label.searchsorted(label) <= most // data.n_classes]] = True
+    return np.flatnonzero(worth)
 
 
 def _try_insertions(

@@ -1,0 +1,233 @@
+"""Rules from text, as models print them.
+
+Names and values are printed bare wherever possible, and may hold spaces and signs: `status = 0<=X<200`. So the text
+alone does not say where one ends. Each possible reading is tried against the schema.
+"""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+from rulewise.data.conditions import Condition
+from rulewise.data.schema import UNSEEN, Feature, Schema
+from rulewise.data.table import spelled
+from rulewise.errors import RulewiseError, unknown
+
+T = TypeVar("T")
+
+MOST_READINGS = 50  # of one condition or class, so that no text takes long to refuse
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_MEMBER = re.compile(rf"\s*({_STRING}|[^,]*)\s*(?:,|\Z)", re.DOTALL)
+_SIGN = re.compile(r"<=|>=|!=|==|[<>=]|(?<=\s)(?:(?i:not in|in)(?=\s*\{)|(?i:is (?:not )?missing)\Z|IS(?=\s))")
+_BOUND = re.compile(r"([^<]+)(<=?)(.+)", re.DOTALL)
+_NOT = re.compile(r"(?i:NOT)\s*\((.*)\)", re.DOTALL)
+_TAIL = re.compile(r" (?=[(+-]\d)")
+_OVERRULED = re.compile(r" \(\d[\d,.]* rows?(?:, \d+%)? (.+), but this costs less\)")
+_COMMENTS = ("#", "A class scores ", "Spare rules, ", "ELSE the class of the first rule ", "The decision is the class ")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """Rules as conditions and a class number. `default` is the class of an ELSE line, if there was one."""
+
+    antecedents: list[list[Condition]]
+    labels: list[int]
+    default: int | None
+
+
+def parse_rules(text: str, schema: Schema) -> Parsed:
+    """One rule to a line. Counts and votes after the class are skipped, as are comments and a model's own notes."""
+    antecedents, labels, default = [], [], None
+    for line in map(str.strip, text.split("\n")):
+        if not line or line.startswith((*_COMMENTS, "ELSE no prediction (")):
+            continue
+        try:
+            if line[:5].upper() == "ELSE ":
+                default = _conclusion(line[5:], schema)
+            else:
+                conditions, label = parse_rule(line, schema)
+                antecedents.append(conditions)
+                labels.append(label)
+        except RulewiseError as error:
+            raise RulewiseError(f"{error} (in {line[:200]!r})") from None
+    return Parsed(antecedents, labels, default)
+
+
+def parse_rule(text: str, schema: Schema) -> tuple[list[Condition], int]:
+    """The conditions and the class number of "IF a = x AND b > 3 THEN c"."""
+    text = text.strip()
+    if re.match(r"(?i:IF)\s", text) and re.search(r"\s(?i:THEN)\s", text):
+        conditions, conclusion = _conjunction(text[2:], schema, capitals=bool(re.search(r"\sTHEN\s", text)))
+        if conclusion is not None:
+            return conditions, _conclusion(conclusion, schema)
+    raise RulewiseError("a rule reads IF condition AND condition THEN class")
+
+
+def parse_conditions(text: str, schema: Schema) -> list[Condition]:
+    """The conditions of "a = x AND b > 3"."""
+    conditions, conclusion = _conjunction(text, schema, capitals=True)
+    if conclusion is not None:
+        raise RulewiseError(f"expected only conditions, without THEN; got {text!r}")
+    return conditions
+
+
+def _conjunction(text: str, schema: Schema, capitals: bool) -> tuple[list[Condition], str | None]:
+    """The conditions at the start of the text, and what follows THEN. With `capitals`, " and " is part of a value."""
+    joints = list(re.finditer(r"(?<=\s)(?:AND|THEN)(?=\s)|\Z", text, re.NOFLAG if capitals else re.IGNORECASE))
+    conditions: list[Condition] = []
+    start = at = 0
+
+    def read(i: int) -> tuple[list[Condition], int]:
+        part = text[start : joints[i].start()].strip()
+        return [] if part == "always" else [parse_condition(part, schema)], i
+
+    while True:
+        # A keyword inside quotes is no joint, and the text before it then reads as no condition.
+        found, at = _first(partial(read, i) for i in range(at, min(at + MOST_READINGS, len(joints))))
+        conditions += found
+        start, keyword, at = joints[at].end(), joints[at][0].upper(), at + 1
+        if keyword != "AND":
+            return list(dict.fromkeys(conditions)), text[start:] if keyword else None
+
+
+def parse_condition(text: str, schema: Schema) -> Condition:
+    """The inverse of `Condition.describe`. A fuzzy set comes back with its label alone."""
+    text = text.strip()
+    readings = list(_readings(text, schema))
+    if inner := _NOT.fullmatch(text):
+        readings = [partial(_negated, reading) for reading in _readings(inner[1].strip(), schema)] + readings
+    if not readings:
+        raise RulewiseError(f"{text!r} is no condition; write one like a = b, a > 1, a in {{b, c}} or a is missing")
+    found = {_first(readings)}
+    for reading in readings[1:]:
+        with suppress(RulewiseError):
+            found.add(reading())
+    if len(found) > 1:
+        found = {condition for condition in found if condition.describe(schema) == text}
+    if len(found) != 1:
+        raise RulewiseError(f"{text!r} can be read in several ways; put the name and the value in double quotes")
+    return found.pop()
+
+
+def _readings(text: str, schema: Schema) -> Iterator[Callable[[], Condition]]:
+    """One for each sign that could be the comparison. The likeliest comes first, since its error is the one shown."""
+    signs = list(islice(_SIGN.finditer(text), MOST_READINGS))
+    signs.sort(key=lambda sign: _column(text[: sign.start()], schema) is None)
+    chained = len(signs) > 1 and _column(text[: signs[0].start()], schema) is None and signs[0][0][0] == "<"
+    for sign in signs[::-1] if chained else signs:
+        left, word, right = text[: sign.start()], sign[0].lower(), text[sign.end() :]
+        comparison = partial(_comparison, left, word, right, schema)
+        bound = _BOUND.fullmatch(left) if word[0] == "<" else None
+        if bound:
+            yield partial(_interval, bound[1], bound[2], partial(_comparison, bound[3], word, right, schema), schema)
+        yield comparison
+
+
+def _comparison(name: str, sign: str, right: str, schema: Schema) -> Condition:
+    column = _column(name, schema)
+    if column is None:
+        raise unknown("column", _unquoted(name), schema.names)
+    feature = schema.features[column]
+    if feature.kind == "unused":
+        raise RulewiseError(f"column {feature.name!r} holds identifiers, free text or nothing, so no rule can test it")
+    if sign.endswith("missing"):
+        return Condition(column, negated=sign == "is missing")
+    if sign == "is":
+        if not (label := _unquoted(right)):
+            raise RulewiseError("IS needs the name of a fuzzy set")
+        return Condition(column, label=label)
+    negated = sign in ("!=", "not in")
+    if not feature.is_numeric:
+        if sign[0] in "<>":
+            raise RulewiseError(f"column {feature.name!r} is nominal; test it with =, !=, in or not in")
+        values = _members(right) if sign.endswith("in") else [right]
+        codes = dict.fromkeys(_code(value, feature, f"value of {feature.name}") for value in values)
+        return Condition(column, tuple(codes), negated=negated)
+    if sign.endswith("in"):
+        raise RulewiseError(f"column {feature.name!r} is numeric; test it with <, <=, >, >=, = or !=")
+    bound = _number(right, feature)
+    if sign[0] == "<":
+        return Condition(column, high=bound, high_closed=sign == "<=")
+    if sign[0] == ">":
+        return Condition(column, low=bound, low_closed=sign == ">=")
+    return Condition(column, low=bound, high=bound, low_closed=True, negated=negated)
+
+
+def _interval(low: str, sign: str, upper_part: Callable[[], Condition], schema: Schema) -> Condition:
+    upper = upper_part()
+    condition = replace(upper, low=_number(low, schema.features[upper.column]), low_closed=sign == "<=")
+    if condition.low > condition.high:
+        raise RulewiseError("an interval's lower end is above its upper end")
+    return condition
+
+
+def _negated(reading: Callable[[], Condition]) -> Condition:
+    condition = reading()
+    if condition.label:
+        raise RulewiseError("a fuzzy set cannot be negated")
+    return replace(condition, negated=not condition.negated)
+
+
+def _conclusion(text: str, schema: Schema) -> int:
+    """The class, which counts or votes may follow. Where costs overrule a rule's own class, that comes last."""
+    text = text.strip()
+    ends = [tail.start() for tail in islice(_TAIL.finditer(text), MOST_READINGS)]
+    names = [own[1] for end in ends if (own := _OVERRULED.fullmatch(text, end))]
+    names += [text, *(text[:end] for end in reversed(ends))]
+    return _first([partial(_code, name, schema.target, "class") for name in names], blame=-1)
+
+
+def _first(readings: Iterable[Callable[[], T]], blame: int = 0) -> T:
+    """The first of at least one reading that makes sense. Failing that, the error of the one to `blame`."""
+    errors = []
+    for reading in readings:
+        try:
+            return reading()
+        except RulewiseError as error:
+            errors.append(error)
+    raise errors[blame]
+
+
+def _column(text: str, schema: Schema) -> int | None:
+    with suppress(ValueError):
+        return schema.names.index(_unquoted(text))
+    return None
+
+
+def _code(text: str, feature: Feature, what: str) -> int:
+    value = _unquoted(text)
+    code = feature.code(value, respell=True)
+    if code == UNSEEN:
+        raise unknown(what, value, map(spelled, feature.values))
+    return code
+
+
+def _number(text: str, feature: Feature) -> float:
+    with suppress(ValueError, OverflowError):
+        if math.isfinite(number := feature.cell(_unquoted(text))) and feature.show(number):
+            return number + 0.0
+    wanted = "a number" if feature.kind == "number" else "a date (such as 2024-12-31)"
+    raise RulewiseError(f"column {feature.name!r} must be compared with {wanted}, not {text.strip()!r}")
+
+
+def _members(text: str) -> list[str]:
+    text = text.strip()
+    if not text.endswith("}"):
+        raise RulewiseError("a set of values ends with }")
+    return [member[1] for member in _MEMBER.finditer(text[1:-1]) if member[0]] or [""]
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    if not text.startswith('"'):
+        return text
+    try:
+        return json.loads(text, strict=False)
+    except ValueError:
+        raise RulewiseError(f"the quotes in {text!r} are unbalanced, or hold a bad escape") from None
