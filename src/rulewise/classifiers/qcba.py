@@ -40,7 +40,7 @@ class QCBA(MinedClassifier):
     min_conditional_improvement : the lowest change in confidence that an end may pass on the way to such a move.
     post_prune : apply CBA's coverage and error cut to the refined rules.
     overlap_pruning : delete a rule of the default class unless a later rule of another class shares a training row
-        with it ("transaction") or could share any row ("range"). None keeps them all.
+        with it ("transaction") or could share any row ("range"). None keeps them all, and so do `costs`.
     """
 
     estimator: RuleClassifier | str | None = None
@@ -60,9 +60,11 @@ class QCBA(MinedClassifier):
             rules = refining.post_prune(rules, data)
         left = captured(rules, data)[-1] if self.post_prune else data.class_counts
         default = int(majority(left, data.class_counts))
-        if self.overlap_pruning == "transaction":
+        # Costs decide by probabilities, which a rule of the default class need not share with the default.
+        overlap = self.overlap_pruning if self.costs is None else None
+        if overlap == "transaction":
             rules = rules[(rules.label != default) | refining.clashes_on_rows(rules, default, data)]
-        elif self.overlap_pruning == "range":
+        elif overlap == "range":
             rules = rules[(rules.label != default) | refining.clashes_on_ranges(rules, default)]
         return FirstMatch.fit(rules, data, default)
 

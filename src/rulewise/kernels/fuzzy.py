@@ -87,14 +87,21 @@ def fill_tile(
 
 
 @helper
-def _split(tile: np.ndarray, items: np.ndarray, r: int, prefix: np.ndarray) -> np.ndarray:
-    """Rule r's last memberships. `prefix` becomes FULL times the others' product, unless rule r - 1 left it so."""
+def last_item(items: np.ndarray, r: int) -> tuple[int, bool]:
+    """Where rule r's last item is, and whether rule r - 1 differs from it only in that item."""
     last = 0
     while last + 1 < items.shape[1] and items[r, last + 1] >= 0:
         last += 1
     same = r > 0 and items[r - 1, last] >= 0 and (last + 1 == items.shape[1] or items[r - 1, last + 1] < 0)
     for j in range(last):
         same = same and items[r - 1, j] == items[r, j]
+    return last, same
+
+
+@helper
+def _split(tile: np.ndarray, items: np.ndarray, r: int, prefix: np.ndarray) -> np.ndarray:
+    """Rule r's last memberships. `prefix` becomes FULL times the others' product, unless rule r - 1 left it so."""
+    last, same = last_item(items, r)
     if not same:
         for i in span(0, prefix.size):
             prefix[i] = FULL

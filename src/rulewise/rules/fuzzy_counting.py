@@ -1,6 +1,7 @@
 """Counting, covering and choosing with fuzzy rules, on any engine."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,7 +25,13 @@ class FuzzyRows:
     """The training rows as rules over these fuzzy sets match them. Other conditions hold fully or not at all."""
 
     def __init__(self, data: Dataset, sets: Sequence[FuzzySet]) -> None:
-        self.data, self.sets, self._layout = data, sets, data.layout(values=True)
+        self.data, self.sets, self.layout = data, sets, data.layout(values=True)
+
+    def with_sets(self, sets: Sequence[FuzzySet]) -> "FuzzyRows":
+        """The same rows under other sets."""
+        other = copy(self)
+        other.sets = sets
+        return other
 
     def recount(self, rules: Rules) -> Rules:
         """The same rules, with `covered` and `hits` as sums of matching degrees."""
@@ -33,15 +40,15 @@ class FuzzyRows:
         hits, covered = data.class_counts[rules.label], np.full(len(rules), data.n)
         for start in range(0, len(tested), MOST_RULES):
             part = tested[start : start + MOST_RULES]
-            hits[part], covered[part] = data.run(self._layout, _sum_degrees, self._query(rules.take(part))) / FULL
+            hits[part], covered[part] = data.run(self.layout, sum_degrees, self.query(rules.take(part))) / FULL
         return replace(rules, class_counts=data.class_counts, hits=hits, covered=covered)
 
     def cover(self, rules: Rules, times: int) -> Rules:
         """Database coverage, in which a rule of g conditions covers the rows where its degree is at least 1/2^g."""
         if not len(rules):
             return rules
-        reached = _Reached(self._query(rules), 0.5**rules.length)
-        return rules[coverage_scan(rules, self.data, times, matching=(self._layout, reached)).kept]
+        reached = _Reached(self.query(rules), 0.5**rules.length)
+        return rules[coverage_scan(rules, self.data, times, matching=(self.layout, reached)).kept]
 
     def best_voters(self, rules: Rules, weights: np.ndarray, max_rules: int) -> np.ndarray:
         """The positions of at most `max_rules` rules, added one at a time for the most training rows put right.
@@ -49,24 +56,25 @@ class FuzzyRows:
         A row that no rule matches counts as wrong. Otherwise the majority class would get no rule, and would lose
         every row that another class's rule barely touches.
         """
-        query, chosen = self._query(rules), np.zeros(len(rules), np.bool_)
+        query, chosen = self.query(rules), np.zeros(len(rules), np.bool_)
         self.data.progress.start("Choosing the best rules", max_rules)
         for _ in range(min(max_rules, len(rules))):
-            gain = np.where(chosen, 0, self.data.run(self._layout, _try_voters, query, weights, chosen))
+            gain = np.where(chosen, 0, self.data.run(self.layout, _try_voters, query, weights, chosen))
             if gain.max() <= 0:
                 break
             chosen[gain.argmax()] = True
         return np.flatnonzero(chosen)
 
-    def _query(self, rules: Rules) -> "_Query":
+    def query(self, rules: Rules) -> "Query":
+        """The rules as a block needs them."""
         rules = rules.compact()
         marker = Marker(rules.conditions, range(len(rules.schema.features)))
         source = np.array([condition.column for condition in rules.conditions], np.int64)
-        return _Query(marker, source, corners(rules.conditions, self.sets, rules.schema), rules.items, rules.label)
+        return Query(marker, source, corners(rules.conditions, self.sets, rules.schema), rules.items, rules.label)
 
 
 @dataclass(frozen=True)
-class _Query:
+class Query:
     marker: Marker
     source: np.ndarray
     corners: np.ndarray
@@ -85,7 +93,8 @@ class _Query:
         return threads.fold(one, range(0, n_words, TILE) or [0], add)  # type: ignore[return-value]
 
 
-def _sum_degrees(block: Block, query: _Query) -> np.ndarray:
+def sum_degrees(block: Block, query: Query) -> np.ndarray:
+    """Each rule's degrees in its own class and in all, in units of 1/FULL rows."""
     weights = block.slot_weights() if block.class_weights.size else block.weights
 
     def count(tile: np.ndarray, low: int) -> np.ndarray:
@@ -100,7 +109,7 @@ def _sum_degrees(block: Block, query: _Query) -> np.ndarray:
 class _Reached:
     """Gives the bitmaps of the rows where some of the rules have at least their `least` degree."""
 
-    query: _Query
+    query: Query
     least: np.ndarray
 
     def __call__(self, block: Block, part: slice) -> np.ndarray:
@@ -110,7 +119,7 @@ class _Reached:
         return bits
 
 
-def _try_voters(block: Block, query: _Query, points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+def _try_voters(block: Block, query: Query, points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     labels, weights = block.labels(), block.slot_weights()
     voters = query.source, query.corners, query.items[chosen], query.label[chosen], points[chosen]
 

@@ -38,6 +38,11 @@ class FuzzySet:
         return Condition(self.column, low=self.left, high=self.right, high_closed=False, label=self.label)
 
     @property
+    def spacing(self) -> float:
+        """Half the width of a whole triangle."""
+        return self.right / 2 - self.left / 2
+
+    @property
     def upper_half(self) -> Condition:
         """The crisp interval in which membership passes one half."""
         return Condition(self.column, low=self.left / 2 + self.peak / 2, high=self.peak / 2 + self.right / 2)
@@ -57,7 +62,7 @@ class FuzzySet:
     def shifted(self, distance: float, feature: Feature) -> "FuzzySet":
         """The same triangle, moved along its column."""
         moved = [corner + distance for corner in (self.left, self.peak, self.right)]
-        left, peak, right = (_short(corner, self.right - self.peak, feature) for corner in moved)
+        left, peak, right = (_short(corner, self.spacing, feature) for corner in moved)
         return replace(self, left=left, peak=peak, right=right)
 
 

@@ -1,0 +1,172 @@
+"""Penalised softmax regression whose features are antecedents, which are never held as a matrix.
+
+Rows are in order of class. `odds[c, i]` is exp of row i's score for class c. With two classes, only class 1 has a
+score.
+"""
+
+import math
+
+import numpy as np
+
+from rulewise.kernels.bits import ONE, popcount, span
+from rulewise.kernels.jit import kernel
+
+LEVELS = 48  # of curvature, two to each halving
+MOST_PASSES = 200
+LONGEST_STEP = 8.0  # of any row's score
+
+
+@kernel
+def hessian(start: np.ndarray, rows: np.ndarray, curvature: np.ndarray, touched: np.ndarray, out: np.ndarray) -> None:
+    """Nearly the sum of `curvature` over the rows that each two features share; `touched` lists all their rows.
+
+    Rows of like curvature are packed into the same words and count as their mean, so a sum is a few popcounts.
+    The error only slows Newton's method a little: the gradient is exact, and so is the point where it stops.
+    """
+    n, as_bits = start.size - 1, curvature.view(np.int64)
+    top = 0
+    for i in touched:
+        top = max(top, as_bits[i] >> 51)
+    size, mass = np.zeros(LEVELS, np.int64), np.zeros(LEVELS)
+    for i in touched:
+        level = min(top - (as_bits[i] >> 51), LEVELS - 1)
+        size[level] += curvature[i] > 0
+        mass[level] += curvature[i]
+    next_slot, n_words = np.empty(LEVELS, np.int64), 0
+    mean = np.empty(touched.size // 64 + LEVELS + 1)
+    for level in range(LEVELS):
+        next_slot[level] = 64 * n_words
+        for _ in range((size[level] + 63) // 64):
+            mean[n_words] = mass[level] / size[level]
+            n_words += 1
+    slot = np.empty(curvature.size, np.uint64)
+    for i in touched:
+        level = min(top - (as_bits[i] >> 51), LEVELS - 1)
+        slot[i] = next_slot[level] if curvature[i] > 0 else 64 * n_words  # a spare word takes the weightless rows
+        next_slot[level] += curvature[i] > 0
+    packed = np.zeros((n, n_words + 1), np.uint64)
+    where, own = np.empty(n_words, np.uint64), np.empty(n_words, np.uint64)
+    for j in range(n):
+        for at in span(start[j], start[j + 1]):
+            place = slot[rows[at]]
+            packed[j, place >> np.uint64(6)] |= ONE << (place & np.uint64(63))
+        m = 0
+        for w in range(n_words):
+            if packed[j, w]:
+                where[m], own[m] = w, packed[j, w]
+                m += 1
+        for k in range(j + 1):
+            other, total = packed[k], 0.0
+            for at in span(0, m):
+                total += mean[where[at]] * popcount(own[at] & other[where[at]])
+            out[j, k] = out[k, j] = total
+
+
+@kernel
+def descend(
+    gram: np.ndarray, slope: np.ndarray, l1: np.ndarray, l2: np.ndarray, tolerance: float, weights: np.ndarray
+) -> None:
+    """Coordinate descent on a quadratic with these penalties. `slope` is its gradient at `weights`, and stays so."""
+    for _ in range(MOST_PASSES):
+        worst = 0.0
+        for j in range(weights.size):
+            pull = gram[j, j] * weights[j] - slope[j]
+            new = math.copysign(max(abs(pull) - l1[j], 0.0), pull) / (gram[j, j] + l2[j])
+            change, row = new - weights[j], gram[j]
+            if change != 0:
+                worst, weights[j] = max(worst, abs(change) * (gram[j, j] + l2[j]) - tolerance * l1[j]), new
+                for k in span(0, weights.size):
+                    slope[k] += change * row[k]
+        if worst == 0:
+            return
+
+
+@kernel
+def newton_step(
+    start: np.ndarray,
+    rows: np.ndarray,
+    touched: np.ndarray,
+    share: np.ndarray,
+    first: int,
+    stop: int,
+    odds: np.ndarray,
+    total: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    tolerance: float,
+    weights: np.ndarray,
+) -> tuple[float, bool]:
+    """Improve the `weights` of the class that owns rows `first` to `stop`, and update its `odds` and their `total`.
+
+    Feature j matches `rows[start[j]:start[j + 1]]`, and a row has `share` of the loss. Returns the change in the
+    intercept, and whether the weights were already optimal, to within `tolerance` times their penalty.
+    """
+    n, n_rows = weights.size, share.size
+    residual, curvature = np.empty(n_rows), np.empty(n_rows)
+    for i in span(0, n_rows):
+        p = min(odds[i] / total[i], 1.0)
+        residual[i], curvature[i] = share[i] * p, share[i] * max(p * (1 - p), 1e-12)
+    own_share = level_slope = level_curvature = 0.0
+    for i in span(first, stop):
+        residual[i] -= share[i]
+        own_share += share[i]
+    for i in span(0, n_rows):
+        level_slope += residual[i]
+        level_curvature += curvature[i]
+    slope, settled = np.empty(n), abs(level_slope) <= 0.2 * tolerance * level_curvature
+    for j in range(n):
+        g = 0.0
+        for at in span(start[j], start[j + 1]):
+            g += residual[rows[at]]
+        excess = abs(g + l2[j] * weights[j] + math.copysign(l1[j], weights[j])) if weights[j] else abs(g) - l1[j]
+        slope[j], settled = g, settled and excess <= tolerance * l1[j]
+    if settled or level_curvature == 0:
+        return 0.0, True
+
+    # With the intercept solved for, the features are centred, which coordinate descent needs to be quick.
+    gram, mean, new = np.empty((n, n)), np.empty(n), weights.copy()
+    hessian(start, rows, curvature, touched, gram)
+    for j in range(n):
+        mean[j] = gram[j, j] / level_curvature
+        slope[j] -= mean[j] * level_slope
+    for j in range(n):
+        for k in span(0, n):
+            gram[j, k] -= mean[j] * mean[k] * level_curvature
+        gram[j, j] += 1e-6 * mean[j] * level_curvature + 1e-14
+    descend(gram, slope, l1, l2, 0.3 * tolerance, new)
+    shift, moved = -level_slope / level_curvature, np.zeros(n_rows)
+    for j in range(n):
+        change = new[j] - weights[j]
+        if change != 0:
+            shift -= mean[j] * change
+            for at in span(start[j], start[j + 1]):
+                moved[rows[at]] += change
+    longest = abs(shift)
+    for i in touched:
+        longest = max(longest, abs(shift + moved[i]))
+
+    factor, step = curvature, min(1.0, LONGEST_STEP / longest)
+    while True:
+        common = math.exp(step * shift)
+        for i in span(0, n_rows):
+            factor[i] = common * math.exp(step * moved[i]) if moved[i] else common
+        if step * longest < 0.5:  # curvature changes too little over so short a step for it to overshoot
+            break
+        change = -step * shift * own_share
+        for i in span(first, stop):
+            change -= step * share[i] * moved[i]
+        for i in span(0, n_rows):
+            x = min(odds[i] / total[i], 1.0) * (factor[i] - 1)
+            change += share[i] * (x - x * x / 2 if abs(x) < 1e-3 else math.log1p(x))
+        for j in range(n):
+            tried = weights[j] + step * (new[j] - weights[j])
+            change += l1[j] * (abs(tried) - abs(weights[j])) + l2[j] * (tried**2 - weights[j] ** 2) / 2
+        if change <= 0:
+            break
+        step /= 2
+    for i in span(0, n_rows):
+        total[i] = max(total[i] - odds[i], 0.0) + odds[i] * factor[i]
+        odds[i] *= factor[i]
+    for j in range(n):
+        weights[j] += step * (new[j] - weights[j])
+    return step * shift, False
