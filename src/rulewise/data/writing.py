@@ -96,9 +96,9 @@ def table_format(path: PathLike) -> str:
     return suffix
 
 
-def write_table(rows: Rows, path: PathLike) -> None:
-    """Write all of a table or nothing: Parquet, JSON, JSON lines or TSV by the path's ending, or else CSV."""
-    suffix = table_format(path)
+def write_table(rows: Rows, path: PathLike, suffix: str | None = None) -> None:
+    """Write all of a table or nothing: Parquet, JSON, JSON lines or TSV by `suffix` or the path's, or else CSV."""
+    suffix = suffix or table_format(path)
     with replacing(path) as scratch, scratch.open("wb") as plain:
         packed = str(path).lower().endswith(".gz")
         file: Any = gzip.GzipFile("", "wb", 6, plain, mtime=0) if packed else plain
