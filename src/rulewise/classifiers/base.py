@@ -15,7 +15,7 @@ from rulewise import parameters, threads
 from rulewise.classifiers.costs import cost_matrix
 from rulewise.classifiers.inputs import over_rows
 from rulewise.data.cuts import Discretization
-from rulewise.engines.base import Source
+from rulewise.engines.base import Source, as_source
 from rulewise.engines.dataset import Dataset, open_dataset
 from rulewise.errors import RulewiseError, listing
 from rulewise.files import PathLike
@@ -100,7 +100,7 @@ class RuleClassifier(ClassifierMixin, Estimator):
 
     def _open(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Dataset]:
         self.check_parameters()
-        if self.in_memory and isinstance(X, Source):
+        if self.in_memory and isinstance(as_source(X), Source):
             raise RulewiseError(
                 f"{type(self).__name__} needs all rows in memory and cannot take rw.scan; "
                 "pass a frame, or use RuleList, RuleVote or CBA, which run on every engine"
@@ -142,22 +142,27 @@ class RuleClassifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> Any:
         """Each row's class. `X` may also be one row as a dict, or a scan."""
-        model = self._model
+        model, X = self._model, as_source(X)
         if isinstance(X, Source):
             return X.predict(self, "predict")
         return self._named(np.concatenate(self._apply(X, model.decide, len(self.classes_))))
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's probabilities, a column for each of `classes_`."""
-        model = self._model
+        model, X = self._model, as_source(X)
         if isinstance(X, Source):
             return X.predict(self, "predict_proba")
         order = model.schema.sorted_classes
         return np.concatenate(self._apply(X, lambda cells: model.probabilities(cells).take(order, axis=1), len(order)))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows predicted right. With a scan, `y` and `sample_weight` are names of columns."""
+        X = as_source(X)
+        return X.score(self, y, sample_weight) if isinstance(X, Source) else super().score(X, y, sample_weight)
+
     def explain(self, X: Any) -> Any:
         """A frame with a line for each rule that decided each row. `row` is the row's position in `X`."""
-        model = self._model
+        model, X = self._model, as_source(X)
         if isinstance(X, Source):
             return X.predict(self, "explain")
         parts = self._apply(X, lambda cells: (self._explain(cells), cells.n), len(model) // 8 + len(self.classes_))

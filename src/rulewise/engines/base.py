@@ -61,3 +61,16 @@ class Source(ABC):
     @abstractmethod
     def predict(self, estimator: Any, method: str) -> Any:
         """Apply a fitted classifier's "predict", "predict_proba" or "explain" to every part."""
+
+    def score(self, estimator: Any, target: str, weight: str | None = None) -> float:
+        """The share of the rows, by `weight` if that names a column, whose class in `target` is predicted."""
+        raise NotImplementedError
+
+
+def as_source(rows: Any) -> Any:
+    """A Spark DataFrame or a Flink DataStream as a scan; anything else as it is."""
+    if type(rows).__module__.startswith(("pyspark.sql", "pyflink.")):
+        from rulewise.engines.scan import scan
+
+        return scan(rows)
+    return rows

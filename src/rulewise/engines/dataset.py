@@ -15,7 +15,7 @@ from rulewise.data.histogram import Histogram
 from rulewise.data.roles import TARGET, UNIT, Roles, fixed_point
 from rulewise.data.roles import labelled as with_roles
 from rulewise.data.summary import Tally
-from rulewise.engines.base import Engine, Source, T, block_rows
+from rulewise.engines.base import Engine, Source, T, as_source, block_rows
 from rulewise.engines.block import Block, Layout
 from rulewise.engines.memory import MemoryEngine, split
 from rulewise.engines.survey import MAX_WEIGHT, Survey, survey
@@ -189,7 +189,7 @@ def open_dataset(
         stack.enter_context(threads.limit(n_jobs))
         progress = stack.enter_context(Progress(verbose))
         progress.start("Reading the columns")
-        if isinstance(X, Source):
+        if isinstance(X := as_source(X), Source):
             if not isinstance(y, str | None) or not isinstance(sample_weight, str | None):
                 raise RulewiseError('with rw.scan, give the target and any weights as column names: fit(rows, "class")')
             roles, named = Roles.of(X.names, y, sample_weight), True

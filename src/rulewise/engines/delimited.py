@@ -1,0 +1,90 @@
+"""CSV files as parts, one to a file, all read by one plan."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import pyarrow as pa
+
+from rulewise import threads
+from rulewise.data.reading import Options, Plan, plan_csv, read_batches
+from rulewise.data.reading.delimited import open_delimited
+from rulewise.data.reading.known import folded
+from rulewise.data.reading.streams import as_utf8, blocks, named_errors
+from rulewise.data.schema import Schema
+from rulewise.engines.file_parts import FilePart, folder_columns, require_same_columns
+from rulewise.engines.locations import File
+from rulewise.engines.parts import Rows, RowSource
+from rulewise.errors import unknown
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvPart(FilePart):
+    """`planned` maps the names that the scan gives to those in the plan."""
+
+    plan: Plan
+    planned: dict[str, str]
+
+    def stored(self, names: list[str]) -> Iterator[pa.Table]:
+        names = names or list(self.planned)[:1]
+        with self.file.system.open_input_stream(self.file.path, compression=None) as stream:
+            for batch in read_batches(stream, self.file.shown, self.plan, [self.planned[name] for name in names]):
+                yield pa.Table.from_arrays(batch.columns, names)
+
+
+class CsvFiles(RowSource):
+    """Types are decided only when rows are wanted, since for a prediction the model decides them."""
+
+    def __init__(self, files: Sequence[File], reading: dict[str, Any]) -> None:
+        known = [field.name for field in fields(Options) if field.name != "sheet"]
+        if strangers := [name for name in reading if name not in known]:
+            raise unknown("option", strangers[0], known)
+        self._files, self._options = files, Options(**reading)
+        headers = threads.each(self._header, files)
+        for file, header in zip(files, headers, strict=True):
+            require_same_columns(files[0], headers[0], file, header)
+        self._fields, self._constants = folder_columns(files, headers[0])
+        self.names = [*headers[0], *(field.name for field in self._fields)]
+
+    def _header(self, file: File) -> list[str]:
+        with _opened(file) as stream, named_errors(file.shown):
+            return list(next(open_delimited(as_utf8(blocks(stream), self._options.encoding), self._options)[1]).columns)
+
+    def rows(self, like: Schema | None = None, numbers: Sequence[str] = ()) -> Rows:
+        stated = dict.fromkeys((name for name in numbers if name not in self._constants[0]), "number")
+        plan = self._plan(replace(self._options, types={**stated, **(self._options.types or {})}), like)  # type: ignore[dict-item]
+        # A file without a header takes the model's names; another keeps its own spelling of them.
+        planned = {own if folded(own) == folded(name) else name: name for own, name in plan.renamed.items()}
+        kinds = plan.schema
+        schema = pa.schema([*((own, kinds.field(name).type) for own, name in planned.items()), *self._fields])
+        pairs = zip(self._files, self._constants, strict=True)
+        return Rows(schema, [CsvPart(file=f, constants=c, size=f.size, plan=plan, planned=planned) for f, c in pairs])
+
+    def _plan(self, options: Options, like: Schema | None) -> Plan:
+        """Each column as the first file that has cells in it shows it. Large files come first, as they show more."""
+        plan, waiting = None, None
+        for file in sorted(self._files, key=lambda file: -file.size):
+            with _opened(file) as stream:
+                found = plan_csv(stream, file.shown, options, like)
+            if plan is None or waiting is None:
+                plan, waiting = found, [name for name, reading in found.readings.items() if not reading.stated]
+            plan = replace(plan, readings=plan.readings | {name: found.readings[name] for name in waiting})
+            if len(self._files) == 1 or not (waiting := _empty_columns(file, found, waiting)):
+                break
+        assert plan is not None
+        return replace(plan, renamed={own: plan.renamed[own] for own in self.names if own in plan.renamed})
+
+
+def _empty_columns(file: File, plan: Plan, names: list[str]) -> list[str]:
+    with _opened(file) as stream:
+        for batch in read_batches(stream, file.shown, plan, names) if names else ():
+            if not (names := [name for name in names if batch[name].null_count == len(batch)]):
+                break
+    return names
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    with file.reading(), file.system.open_input_stream(file.path, compression=None) as stream:
+        yield stream

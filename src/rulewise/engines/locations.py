@@ -1,0 +1,149 @@
+"""From paths, globs, folders and URIs to files, on any of PyArrow's file systems."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from rulewise import threads
+from rulewise.errors import RulewiseError
+from rulewise.files import PathLike
+
+_URI = re.compile(r"([a-zA-Z][\w+.-]+://)([^/]*@)?(.*?)(\?\w+=.*)?", re.DOTALL)
+_WILD = re.compile(r"[*?\[]")
+_REMOTE_COST = 1e7  # nanoseconds for one request
+
+
+@dataclass(frozen=True)
+class File:
+    """A file as it was when found. `shown` is its name in messages; `keys` are the `key=value` folders above it."""
+
+    system: fs.FileSystem
+    path: str
+    shown: str
+    size: int
+    modified: int | None
+    keys: dict[str, str | None]
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Name this file in any error, and refuse what was read if the file is no longer as it was found."""
+        self._check()
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            self._check()
+            raise RulewiseError(f"cannot read {self.shown}: {first_line(error)}") from error
+        self._check()
+
+    def _check(self) -> None:
+        with reaching(self.shown):
+            info = self.system.get_file_info(self.path)
+        if (info.size, info.mtime_ns) != (self.size, self.modified):
+            what = "changed" if info.is_file else "was removed"
+            raise RulewiseError(f"{self.shown} {what} after rw.scan found it; scan again once the files are complete")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+@contextmanager
+def reaching(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise RulewiseError(f"cannot reach {shown}: {first_line(error)}") from error
+
+
+def locate(where: PathLike, system: fs.FileSystem | None = None) -> tuple[fs.FileSystem, str, str]:
+    """The file system, the path there, and a name for messages, without any password or options of a URI."""
+    text = os.fspath(where)
+    uri = _URI.fullmatch(text)
+    if uri is None:
+        return (
+            (system, text, text)
+            if system
+            else (fs.LocalFileSystem(), Path(text).expanduser().absolute().as_posix(), text)
+        )
+    scheme, user, rest, options = uri.groups("")
+    host, slash, below = rest.partition("/")
+    if system:
+        return system, (slash + below if scheme.startswith(("hdfs", "viewfs")) else rest), scheme + rest
+    try:  # the path is kept out, as wildcards and spaces are not valid in a URI
+        system, root = fs.FileSystem.from_uri(f"{scheme}{user}{host}/{options}")
+    except (OSError, pa.ArrowException) as error:
+        reason = first_line(error).replace(user, "").replace(options, "")
+        raise RulewiseError(f"cannot reach {scheme}{rest}: {reason}") from None
+    return system, f"{root.rstrip('/')}/{below}", scheme + rest
+
+
+def find_files(places: Sequence[PathLike], system: fs.FileSystem | None) -> list[File]:
+    """The files of each place in turn, those of a folder or a glob sorted by name."""
+    return [file for place in places for file in _find(*locate(place, system))]
+
+
+def _find(system: fs.FileSystem, path: str, shown: str) -> list[File]:
+    path = path.rstrip("/") or "/"
+    with reaching(shown):
+        info = system.get_file_info(path)
+        if info.is_file:
+            return [File(system, path, shown, info.size, info.mtime_ns, {})]
+        wild = _WILD.search(path) if info.type == fs.FileType.NotFound else None
+        if info.type == fs.FileType.NotFound and not wild:
+            raise RulewiseError(f"there is no file or folder {shown}")
+        root = path[: wild.start()].rpartition("/")[0] if wild else path
+        pattern = path[len(root) :].lstrip("/")
+        below = sorted(_matches(system, root, pattern.split("/") if pattern else []))
+        prefix = shown.rstrip("/").removesuffix(pattern).rstrip("/")
+
+        def describe(name: str) -> File:
+            # Listings and single requests may give times of different precision, and later checks are single.
+            found = system.get_file_info(f"{root}/{name}")
+            label = f"{prefix}/{name}" if prefix else name
+            return File(system, f"{root}/{name}", label, found.size, found.mtime_ns, _keys(name))
+
+        files = threads.each(
+            describe, below, 0 if isinstance(system, fs.LocalFileSystem) else len(below) * _REMOTE_COST
+        )
+    if not files:
+        raise RulewiseError(f"no file matches {shown}" if wild else f"there are no files in {shown}")
+    return files
+
+
+def _matches(system: fs.FileSystem, folder: str, pattern: list[str]) -> set[str]:
+    """The files below a folder that match; a folder that matches brings all of its own."""
+    found = set()
+    if pattern[:1] == ["**"]:
+        found = _matches(system, folder, pattern[1:])
+    for info in system.get_file_info(fs.FileSelector(folder or "/", allow_not_found=True)):
+        name = info.base_name
+        step, rest = (pattern[0], pattern[1:]) if pattern else ("*", [])
+        if _hidden(name) and not _hidden(step):
+            continue
+        if step == "**":
+            step, rest = "*", pattern
+        if not (name == step or fnmatchcase(name, step)):
+            continue
+        if info.type == fs.FileType.Directory:
+            found |= {f"{name}/{inner}" for inner in _matches(system, info.path, rest)}
+        elif not rest:
+            found.add(name)
+    return found
+
+
+def _hidden(name: str) -> bool:
+    """Hadoop's rule, which passes over `_SUCCESS`, checksums and unfinished output."""
+    return name.startswith((".", "_")) and "=" not in name
+
+
+def _keys(name: str) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if "=" in folder)
+    return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}

@@ -1,0 +1,138 @@
+"""Parquet files as parts, each a run of row groups."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rulewise import threads
+from rulewise.engines.file_parts import FilePart, folder_columns, require_same_columns
+from rulewise.engines.locations import File
+from rulewise.engines.parts import Part, Rows, batch_rows, plain_type
+from rulewise.errors import RulewiseError, listing
+
+BATCH_BYTES = 2**27
+SMALL_GROUP = 2**16  # rows; smaller row groups are joined, so that blocks are not tiny
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParquetPart(FilePart):
+    """`coded` names text that is quicker to read as a dictionary; `categories`, numbers that pandas wrote as such."""
+
+    groups: range
+    step: int
+    coded: Collection[str]
+    categories: Collection[str]
+
+    def stored(self, names: list[str]) -> Iterator[pa.Table]:
+        with self.file.system.open_input_file(self.file.path) as source:
+            coded = [name for name in names if name in self.coded]
+            reader = pq.ParquetFile(
+                source, read_dictionary=coded, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+            )
+            names = names or reader.schema_arrow.names[:1]
+            waiting, n_rows = [], 0
+            for batch in reader.iter_batches(self.step, self.groups, names, use_threads=threads.available() > 1):
+                waiting.append(batch)
+                n_rows += len(batch)
+                if sum(map(len, waiting)) >= min(self.step, SMALL_GROUP) or n_rows == self.size:
+                    yield self._joined(waiting)
+                    waiting = []
+            if n_rows != self.size:
+                raise pa.ArrowInvalid(f"row groups that should hold {self.size:,} rows gave {n_rows:,}")
+
+    def _joined(self, batches: list[pa.RecordBatch]) -> pa.Table:
+        table = pa.Table.from_batches(batches)
+        for i, name in enumerate(table.column_names):
+            if name in self.categories:
+                table = table.set_column(i, name, table[name].dictionary_encode())
+        return table
+
+
+def parquet_rows(files: Sequence[File]) -> Rows:
+    footers = threads.each(_read_footer, files)
+    schema = footers[0].schema
+    for file, footer in zip(files, footers, strict=True):
+        if not footer.schema.equals(schema):
+            require_same_columns(files[0], schema.names, file, footer.schema.names)
+            schema = pa.schema([_common(field, footer.schema.field(field.name), file) for field in schema])
+    fields, constants = folder_columns(files, schema.names)
+    parts: list[Part] = []
+    for file, footer, cells in zip(files, footers, constants, strict=True):
+        shared = {"declared": footer.declared, "coded": footer.coded, "categories": footer.categories}
+        for groups, n_rows in footer.runs:
+            parts.append(
+                ParquetPart(file=file, constants=cells, groups=groups, size=n_rows, step=footer.step, **shared)
+            )
+    return Rows(pa.schema([*schema, *fields]), parts)
+
+
+def _common(before: pa.Field, field: pa.Field, file: File) -> pa.Field:
+    try:
+        return pa.unify_schemas([pa.schema([before]), pa.schema([field])], promote_options="permissive").field(0)
+    except pa.ArrowException:
+        raise RulewiseError(
+            f"the files' columns differ: {field.name!r} holds {field.type} in {file.shown}, but {before.type} before it"
+        ) from None
+
+
+@dataclass(frozen=True)
+class _Footer:
+    schema: pa.Schema
+    declared: frozenset[str]
+    coded: frozenset[str]
+    categories: frozenset[str]
+    step: int
+    runs: list[tuple[range, int]]
+
+
+def _read_footer(file: File) -> _Footer:
+    with file.reading(), file.system.open_input_file(file.path) as source:
+        reader = pq.ParquetFile(source)
+        stored, metadata = reader.schema_arrow, reader.metadata
+    if repeated := {name for name in stored.names if len(stored.get_all_field_indices(name)) > 1}:
+        raise RulewiseError(f"column names must differ; repeated in {file.shown}: {listing(sorted(repeated))}")
+    pandas = stored.pandas_metadata or {}
+    unnamed_index = [name for name in pandas.get("index_columns", ()) if str(name).startswith("__index_level_")]
+    fields = [field for field in stored if field.name not in unnamed_index]
+    dictionaries = {field.name for field in fields if pa.types.is_dictionary(field.type)}
+    # Polars writes both its Enum and its Categorical as dictionaries, and only the first has the user's order.
+    unordered = {f.name for f in fields if any(key.startswith(b"_PL_CATEGORICAL") for key in f.metadata or ())}
+    categories = {c["field_name"] for c in pandas.get("columns", ()) if c["pandas_type"] == "categorical"}
+    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+    widest = max((group.total_byte_size // group.num_rows for group in groups if group.num_rows), default=0)
+    step = min(batch_rows(len(fields)), max(BATCH_BYTES // (widest + 1), 64))
+    return _Footer(
+        pa.schema([(field.name, plain_type(field.type)) for field in fields]),
+        frozenset(dictionaries - unordered),
+        _coded(stored, max(groups, key=lambda group: group.num_rows)) if groups else frozenset(),
+        frozenset(categories - dictionaries),
+        step,
+        list(_runs([group.num_rows for group in groups], step)),
+    )
+
+
+def _coded(schema: pa.Schema, group: pq.RowGroupMetaData) -> frozenset[str]:
+    """Text that the file holds as codes throughout: written out, a value would take at least its 4-byte length."""
+    text = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
+    chunks = map(group.column, range(group.num_columns))
+    return frozenset(
+        chunk.path_in_schema
+        for chunk in chunks
+        if chunk.path_in_schema in text
+        and chunk.has_dictionary_page
+        and chunk.total_uncompressed_size < 4 * group.num_rows
+    )
+
+
+def _runs(sizes: list[int], most: int) -> Iterator[tuple[range, int]]:
+    """Runs of row groups with at most `most` rows, or of one larger group, and their rows."""
+    start = n_rows = 0
+    for i, size in enumerate(sizes):
+        if n_rows and n_rows + size > most:
+            yield range(start, i), n_rows
+            start, n_rows = i, 0
+        n_rows += size
+    if n_rows:
+        yield range(start, len(sizes)), n_rows

@@ -1,0 +1,125 @@
+"""Rows as parts: small descriptions that any process can turn into Arrow batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rulewise.data.schema import Schema
+from rulewise.data.table import Column, Raw, Table, from_arrow, spelled
+from rulewise.engines.base import block_rows
+
+BATCH_CELLS = 2**24
+BATCH_ROWS = 2**20
+
+
+def batch_rows(n_columns: int) -> int:
+    """Rows to read at once. Several blocks' worth, since summaries of larger batches take fewer merges."""
+    return min(max(BATCH_CELLS // max(n_columns, 1), 4096), BATCH_ROWS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part(ABC):
+    """Consecutive rows. `size` is a measure of the work in them, by which parts are shared out among workers.
+
+    `declared` names the columns whose dictionaries are in the user's order, and `text` those of free text.
+    """
+
+    size: int
+    declared: Collection[str] = ()
+    text: Collection[str] = ()
+
+    @abstractmethod
+    def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """These columns, at least one, in row order and in pieces of bounded size."""
+
+    def table(self, batch: pa.Table) -> Table:
+        table = from_arrow(batch, self.declared)
+        table.from_file, table.text = True, self.text
+        return table
+
+    def tables(self, names: Sequence[str]) -> Iterator[Table]:
+        return (self.table(batch) for batch in self.batches(names) if batch.num_rows)
+
+
+def pieces(table: Table, rows: int | None, n_features: int) -> list[Table]:
+    """A table in equal pieces of at most `rows` rows, or else of the size that suits a block."""
+    n = -(-table.n_rows // (rows or block_rows(n_features)))
+    return [table.slice(table.n_rows * i // n, table.n_rows * (i + 1) // n) for i in range(n)]
+
+
+def share_out(parts: Sequence[Part], n: int) -> list[list[Part]]:
+    """`n` runs of consecutive parts, of about equal size. Some may be empty."""
+    sizes = np.array([part.size + 1 for part in parts], np.float64)
+    shares: list[list[Part]] = [[] for _ in range(n)]
+    for part, middle in zip(parts, (sizes.cumsum() - sizes / 2) / sizes.sum(), strict=True):
+        shares[int(middle * n)].append(part)
+    return shares
+
+
+class RowSource(ABC):
+    """Files or a frame, with the columns `names`."""
+
+    names: list[str]
+
+    @abstractmethod
+    def rows(self, like: Schema | None = None, numbers: Sequence[str] = ()) -> "Rows":
+        """Where the format has no types, a model's schema gives them, and the columns `numbers` hold numbers."""
+
+
+class Rows(RowSource):
+    """All parts, in row order, and a schema without dictionaries to which each one's batches can be cast."""
+
+    def __init__(self, schema: pa.Schema, parts: Sequence[Part]) -> None:
+        self.schema, self.names, self.parts = schema, schema.names, parts
+
+    def rows(self, like: Schema | None = None, numbers: Sequence[str] = ()) -> "Rows":
+        return self
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.large_string() if kind == pa.string_view() else kind
+
+
+@dataclass(frozen=True, kw_only=True)
+class FramePart(Part):
+    rows: pa.Table
+
+    def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        yield self.rows.select(names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickling a slice would take along the whole frame that it is cut from."""
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, self.rows.schema) as writer:
+            writer.write_table(self.rows)
+        return vars(self) | {"rows": sink.getvalue()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, rows=pa.ipc.open_stream(state["rows"]).read_all())
+
+
+def frame_rows(table: Table, rows: int | None) -> Rows:
+    """A frame in parts of `rows` rows."""
+    raws = {name: table.raw(name) for name in table.names}
+    whole = pa.table({name: _to_arrow(raw) for name, raw in raws.items()})
+    declared = [name for name, raw in raws.items() if isinstance(raw, Column) and raw.declared]
+    step = rows or block_rows(len(raws))
+    part = FramePart(size=0, declared=declared, text=table.text, rows=whole)
+    slices = (whole.slice(start, step) for start in range(0, table.n_rows, step))
+    schema = pa.schema([field.with_type(plain_type(field.type)) for field in whole.schema])
+    return Rows(schema, [replace(part, rows=piece, size=piece.num_rows) for piece in slices])
+
+
+def _to_arrow(raw: Raw) -> pa.Array | pa.ChunkedArray:
+    if not isinstance(raw, Column):
+        return pa.array(raw) if isinstance(raw, np.ndarray) else raw
+    if raw.kind != "nominal":
+        return pa.array(raw.values)
+    one_type = len(set(map(type, raw.levels))) == 1
+    levels = pa.array(raw.levels) if one_type else pa.array(list(map(spelled, raw.levels)), pa.string())
+    return pa.DictionaryArray.from_arrays(pa.array(raw.values, mask=raw.values < 0), levels)

@@ -1,0 +1,145 @@
+"""The engine for rows larger than memory: parts are read by a pool of threads, and blocks spill to mapped files."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from threading import Lock
+from typing import IO, Any, Self
+
+from rulewise import threads
+from rulewise.data.table import Table
+from rulewise.engines.base import Engine, T, add
+from rulewise.engines.block import Block, Layout
+from rulewise.engines.parts import Part, pieces
+from rulewise.engines.spill import BlockWriter, Held, MemoBudget, arrays_of, map_blocks, spilling
+from rulewise.progress import Progress
+
+MOST_IN_MEMORY = 2**28  # bytes of blocks. A mapped block costs little more, so memos get the rest.
+MOST_MEMORY = 2**32
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The options of `rw.scan` that a process with blocks needs."""
+
+    block_rows: int | None = None
+    memory: int | None = None
+    spill_dir: str | None = None
+
+    def budget(self) -> int:
+        """The bytes that one process may keep between rounds."""
+        if self.memory is not None:
+            return self.memory
+        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+        return min(total // 8, MOST_MEMORY)
+
+    def blocks(self, table: Table, layout: Layout) -> Iterator[Block]:
+        return map(layout.build, pieces(table, self.block_rows, len(layout.schema.features)))
+
+
+class StreamedEngine(Engine):
+    """A context manager. Its files have no name, so the system removes them even if the process is killed."""
+
+    def __init__(self, parts: Sequence[Part], names: list[str], limits: Limits, progress: Progress) -> None:
+        self._parts, self._names, self._limits, self._progress = parts, names, limits, progress
+        self._room = min(limits.budget() // 4, MOST_IN_MEMORY)
+        self._memos = MemoBudget(limits.budget() - self._room)
+        self._held: dict[str, list[Held]] = {}
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._closed = True
+        self._held.clear()
+
+    def read(self, query: Callable[[Any], T]) -> T | None:
+        return self._over_tables(self._names, query)
+
+    def run(self, query: Callable[[Any], T], layout: Layout) -> T:
+        if layout.key not in self._held:
+            return self._build(query, layout)
+        blocks = self._held[layout.key]
+        self._progress.restart(len(blocks))
+
+        def answer(held: Held) -> T:
+            result = self._ask(query, held)
+            self._progress.advance()
+            return result
+
+        return threads.fold(answer, blocks, add) if blocks else None  # type: ignore[return-value]
+
+    def _ask(self, query: Callable[[Any], T], held: Held) -> T:
+        result = query(held.block)
+        self._memos.settle(held)
+        held.release()
+        return result
+
+    def _build(self, query: Callable[[Any], T], layout: Layout) -> Any:
+        """The first round of a layout, which is answered while the blocks are made."""
+        folder, lock = self._limits.spill_dir or tempfile.gettempdir(), Lock()
+        kept: list[Held] = []
+        spill: list[tuple[IO[bytes], BlockWriter]] = []
+
+        def keep(block: Block) -> T:
+            size = sum(array.nbytes for array in arrays_of(block))
+            with lock, spilling(folder):
+                if fits := size <= self._room:
+                    self._room -= size
+                    kept.append(held := Held(block))
+                elif not spill:
+                    file = tempfile.TemporaryFile(prefix="rulewise-", dir=folder)  # noqa: SIM115
+                    files.callback(_discard, file)
+                    spill.append((file, BlockWriter(file)))
+            if fits:
+                return self._ask(query, held)
+            with spilling(folder):
+                spill[0][1].append(block)
+            return query(block)
+
+        def answer(table: Table) -> Any:
+            total = None
+            for block in self._limits.blocks(table, layout):
+                total = add(total, keep(block))
+            return total
+
+        with ExitStack() as files:
+            total = self._over_tables(layout.names, answer)
+            for file, writer in spill:
+                with spilling(folder):
+                    writer.finish()
+                    kept += map_blocks(file)
+        self._held[layout.key] = kept
+        return total
+
+    def _over_tables(self, names: list[str], query: Callable[[Table], T]) -> T | None:
+        """With fewer parts than threads, as of one large CSV file, threads take turns at reading a part."""
+        if not self._parts:
+            return None
+        self._progress.restart(sum(part.size for part in self._parts))
+        lanes = -(-threads.available() // len(self._parts))
+        readers = [(part.tables(names), Lock(), [part.size]) for part in self._parts]
+
+        def drain(reader: tuple[Iterator[Table], Lock, list[int]]) -> T | None:
+            tables, lock, unreported = reader
+            total = None
+            while not self._closed:
+                with lock:
+                    table = next(tables, None)
+                    if table is None and unreported:
+                        self._progress.advance(unreported.pop())
+                if table is None:
+                    break
+                total = add(total, query(table))
+                del table  # before the next is read
+            return total
+
+        return threads.fold(drain, readers * lanes, add)
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # closing tries again to write what a full disk refused
+        file.close()
