@@ -2,11 +2,12 @@
 
 import warnings
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from rulewise.classifiers.base import RuleClassifier
+from rulewise.classifiers.leaf_rows import LeafRows
 from rulewise.data.schema import Schema
 from rulewise.data.summary import Tally
 from rulewise.engines.dataset import Dataset
@@ -14,6 +15,7 @@ from rulewise.errors import RulewiseWarning
 from rulewise.mining.tree_growing import Nodes, Sample, grow, too_large
 from rulewise.mining.tree_pruning import best_tests, class_counts, prune
 from rulewise.model.tree import LEAF, MOST_COUNTS, Tree, breadth_first
+from rulewise.model.tree_xml import read_xml, write_xml
 from rulewise.parameters import Positive, Within
 from rulewise.rules.table import SHOWN
 
@@ -56,8 +58,7 @@ class C45(RuleClassifier):
             if len(tree) == 1:
                 message = f"no useful test fits in max_rules={self.max_rules}, so the tree is a single leaf"
                 warnings.warn(message, RulewiseWarning, stacklevel=3)
-        data.notes |= {"n_nodes_": len(tree.column), "depth_": int(tree.depth[-1])}
-        data.notes["remarks_"] = [f"A rule for each leaf; {len(tree.column):,} nodes, {tree.depth[-1]} tests deep"]
+        data.notes |= _facts(tree)
         return tree
 
     def _declared_schema(self, data: Dataset) -> Schema:
@@ -95,8 +96,32 @@ class C45(RuleClassifier):
         """Each row's leaf, a position in `rules_`. Of the several leaves of a row with missing cells, the heaviest."""
         return np.concatenate(self._apply(X, self._tree.main_leaves, 1))
 
+    def leaf_rows(self, X: Any, y: Any = None) -> LeafRows:
+        """These rows placed in the leaves, to list, look up and compare. The classifier itself keeps no rows."""
+        return LeafRows(self._tree, X, y, self.id_column)
+
+    def to_text(self) -> str:
+        """The whole tree as J48 prints it, a line for each branch."""
+        return self._tree.outline()
+
+    def to_xml(self) -> str:
+        """The tree as an XML document, which `from_xml` reads back exactly."""
+        return write_xml(self._tree)
+
+    @classmethod
+    def from_xml(cls, document: str | bytes) -> Self:
+        """A fitted classifier from the text that `to_xml` gives."""
+        tree = read_xml(document)
+        return cls().adopt(tree, _facts(tree))
+
     def __str__(self) -> str:
         return f"{self.summary()}\n{self._tree.outline(2 * SHOWN)}" if "rules_" in vars(self) else repr(self)
+
+
+def _facts(tree: Tree) -> dict[str, Any]:
+    n_nodes, depth = len(tree.column), int(tree.depth[-1])
+    remark = f"A rule for each leaf of a tree of size {n_nodes:,} and depth {depth}"
+    return {"n_nodes_": n_nodes, "depth_": depth, "remarks_": [remark]}
 
 
 def _cut_back(tree: Tree, most_leaves: int) -> Tree:

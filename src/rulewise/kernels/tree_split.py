@@ -64,7 +64,7 @@ def _sort(keys: np.ndarray, spare: np.ndarray, n: int, least: int, most: int, sl
 def _score_values(
     code: np.ndarray, label: np.ndarray, weight: np.ndarray, min_leaf: float, table: np.ndarray, counts: np.ndarray
 ) -> tuple[float, float, bool]:
-    """With a branch for each value: the sums of x log x over the branches and over their classes, and if it is valid."""
+    """With a branch for each value: x log x summed over the branches and over their classes, and if it is valid."""
     outer, inner, n_large, start = 0.0, 0.0, 0, 0
     for i in range(code.size):
         counts[label[i]] += weight[i]
@@ -99,7 +99,7 @@ def score_tests(
     high: int,
     out: np.ndarray,
 ) -> None:
-    """Fill `out[column, node]`, for the pairs `low` to `high`, with gain, gain ratio and the codes on each side of the cut.
+    """Fill `out[column, node]`, for the pairs `low` to `high`, with gain, gain ratio and the codes beside the cut.
 
     A numeric column has its values in `levels`, and is cut only between two that are over its `gap` apart.
     """

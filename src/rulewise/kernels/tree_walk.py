@@ -42,7 +42,7 @@ def divide(
     shares: np.ndarray,
     n_visits: int,
 ) -> tuple[int, int]:
-    """Group entries by branch, and add a visit for each child that gets some. Returns the visits and the heaviest child."""
+    """Group entries by branch, and add a visit for each child with some. Returns the visits and the heaviest child."""
     ends, mass = np.empty(n_branches + 1, np.int64), np.empty(n_branches + 1)
     branch, moved, scaled = np.empty(high - low, np.uint32), np.empty(high - low, np.uint32), np.empty(high - low)
     for b in range(n_branches + 1):

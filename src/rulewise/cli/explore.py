@@ -1,0 +1,58 @@
+"""`rulewise explore`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from rulewise.cli import common
+from rulewise.cli.options import ModelFile, Quiet, reads_data
+from rulewise.errors import RulewiseError
+
+
+@reads_data
+def explore(
+    model: ModelFile,
+    data: Annotated[str, Argument(metavar="DATA", help="A CSV, TSV, ARFF, KEEL, Parquet or xlsx file; - for stdin.")],
+    reading: dict[str, Any],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Default: the model's name with .html, if it is new."),
+    ] = None,
+    target: Annotated[
+        str | None, Option("--target", "-t", metavar="COL", help="The true classes. Default: the model's target.")
+    ] = None,
+    id_column: Annotated[str | None, Option("--id", metavar="COL", help="A column by which to find rows.")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="Include only these columns, besides those that the model tests.")
+    ] = None,
+    max_rows: Annotated[
+        int | None, Option(metavar="N", min=0, help="The most rows that the page contains. Default: 5000.")
+    ] = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Write an interactive page of the rules and these rows.
+
+    The page is one HTML file that needs no network. It contains data rows, so share it as you would the data.
+    """
+    if output is None and (output := Path(f"{model.stem}.html")).exists():
+        raise RulewiseError(f"{output} exists; name it with --output to replace it")
+    common.check_output(output, model, data)
+    classifier = common.load_model(model, quiet)
+    rows, schema = common.read_data(data, reading, like=classifier), classifier.schema_
+    if target is None:
+        alike = (name for name in rows.columns if name.strip().casefold() == schema.target.name.strip().casefold())
+        target = next((name for name in alike if name not in schema.names), None)
+    page = classifier.explore(
+        rows,
+        target and common.column(rows, target),
+        max_rows=max_rows,
+        id_column=id_column and common.column(rows, id_column),
+        columns=[common.column(rows, name) for name in keep] if keep else None,
+        title=title,
+    )
+    page.save(output)
+    if not quiet:
+        print(f"Wrote {output}, which contains {page.n_embedded:,} of {page.n_rows:,} data rows", file=sys.stderr)

@@ -1,0 +1,155 @@
+"""A tree as XML, and back.
+
+A name or value is written as it is. One that XML cannot hold, or that starts with a double quote, is a JSON string.
+"""
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+from xml.sax.saxutils import quoteattr
+
+import numpy as np
+
+from rulewise.data.schema import Feature, Schema
+from rulewise.data.table import Value, plain, spelled
+from rulewise.errors import RulewiseError
+from rulewise.model.stored import read_array, read_schema, require
+from rulewise.model.tree import LEAF, Tree
+
+VERSION = "1"
+DEEPEST_INDENT = 40
+_NOT_PLAIN = re.compile('^"|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]')
+_TYPES = {bool: "boolean", int: "integer", float: "real"}
+
+
+def _text(value: Value) -> str:
+    return value if isinstance(value, str) and not _NOT_PLAIN.search(value) else json.dumps(value)
+
+
+def _tag(name: str, attributes: dict[str, Value], end: str = "/") -> str:
+    return f"<{name}" + "".join(f" {key}={quoteattr(_text(value))}" for key, value in attributes.items()) + f"{end}>"
+
+
+def _listed(numbers: np.ndarray) -> str:
+    return " ".join(map(spelled, numbers.ravel().tolist()))
+
+
+def _declaration(tag: str, feature: Feature) -> list[str]:
+    typed = [{"name": v} | ({"type": _TYPES[type(v)]} if type(v) in _TYPES else {}) for v in feature.values]
+    attributes: dict[str, Value] = {"name": feature.name, "type": feature.kind}
+    if not typed:
+        return [f"  {_tag(tag, attributes)}"]
+    return [f"  {_tag(tag, attributes, '')}", *(f"    {_tag('value', value)}" for value in typed), f"  </{tag}>"]
+
+
+def write_xml(tree: Tree) -> str:
+    schema = tree.schema
+    root = _tag("tree", {"version": VERSION, "named": schema.named, "counts": _listed(tree.counts[0])}, "")
+    lines = ['<?xml version="1.0" encoding="UTF-8"?>', root]
+    for feature in schema.features:
+        lines += _declaration("attribute", feature)
+    lines += _declaration("target", schema.target)
+    if tree.costs is not None:
+        lines.append(f"  {_tag('costs', {'matrix': _listed(tree.costs)})}")
+    depths = tree.depth[tree.depth_first].tolist()
+    for node, depth, following in zip(tree.depth_first.tolist(), depths, [*depths[1:], 1], strict=True):
+        if node:
+            branch = _branch(tree, node) | {"counts": _listed(tree.counts[node])}
+            lines.append(_indent(depth) + _tag("branch", branch, ""))
+        if tree.column[node] == LEAF:
+            leaf = {"id": int(tree.leaf_number[node]), "class": schema.classes[tree.label[node]]}
+            lines.append(_indent(depth + 1) + _tag("leaf", leaf))
+            lines += [_indent(level) + "</branch>" for level in range(depth, following - 1, -1)]
+    return "\n".join([*lines, "</tree>", ""])
+
+
+def _indent(depth: int) -> str:
+    return "  " * min(depth, DEEPEST_INDENT)
+
+
+def _branch(tree: Tree, node: int) -> dict[str, Value]:
+    test = tree.test(node)
+    feature = tree.schema.features[test.column]
+    if test.values:
+        return {"attribute": feature.name, "operator": "=", "value": feature.values[test.values[0]]}
+    cut = float(tree.threshold[tree.parent[node]])
+    return {"attribute": feature.name, "operator": "<=" if test.high == cut else ">", "value": spelled(cut)}
+
+
+class _Builder(ElementTree.TreeBuilder):
+    def doctype(self, *declaration: Any) -> None:
+        raise ValueError("it has a DTD, which is not allowed")
+
+
+def read_xml(document: str | bytes) -> Tree:
+    if not isinstance(document, str | bytes):
+        raise RulewiseError(f"expected the text of an XML document, got a {type(document).__name__}")
+    try:
+        return _tree(ElementTree.fromstring(document, ElementTree.XMLParser(target=_Builder())))
+    except (ElementTree.ParseError, ValueError, LookupError, OverflowError, RecursionError) as error:
+        problem = f"an element lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise RulewiseError(f"the XML is not a tree that rulewise wrote: {problem}") from None
+
+
+def _read_text(element: Element, attribute: str) -> str:
+    text = element.attrib[attribute]
+    return str(json.loads(text)) if text.startswith('"') else text
+
+
+def _read_values(declaration: Element) -> list[Any]:
+    return [plain(json.loads(v.attrib["name"])) if "type" in v.attrib else _read_text(v, "name") for v in declaration]
+
+
+def _read_schema(root: Element) -> Schema:
+    targets = root.findall("target")
+    require(len(targets) == 1, "there must be one <target>")
+    columns = [
+        {"name": _read_text(column, "name"), "kind": column.attrib["type"], "values": _read_values(column)}
+        for column in root.findall("attribute")
+    ]
+    target = {"target": _read_text(targets[0], "name"), "classes": _read_values(targets[0])}
+    return read_schema({"columns": columns, "named": root.attrib["named"] == "true", **target})
+
+
+def _read_numbers(text: str, size: int) -> np.ndarray:
+    return read_array(list(map(float, text.split())), np.float64, (size,), 0, 2.0**63)
+
+
+def _tree(root: Element) -> Tree:
+    require(root.tag == "tree" and root.get("version") == VERSION, f"it is no <tree> of version {VERSION}")
+    schema = _read_schema(root)
+    n_classes, nodes, columns, cuts = len(schema.classes), [root], [], []
+    for node in nodes:  # which grows, breadth first
+        branches = node.findall("branch")
+        require(len(node.findall("leaf")) == (not branches), "a node needs either branches or one leaf")
+        column = schema.position(_read_text(branches[0], "attribute")) if branches else LEAF
+        columns.append(column)
+        cuts.append(float(branches[0].attrib["value"]) if branches and schema.features[column].is_numeric else np.nan)
+        nodes += branches
+    counts = np.array([_read_numbers(node.attrib["counts"], n_classes) for node in nodes])
+    tree = Tree.of(schema, np.array(columns, np.int64), np.array(cuts), counts)
+    _check_agreement(tree, nodes)
+    if (costs := root.find("costs")) is None:
+        return tree
+    matrix = _read_numbers(costs.attrib["matrix"], n_classes**2).reshape(n_classes, n_classes)
+    require(matrix.any(), "all costs are zero")
+    return replace(tree, costs=matrix)
+
+
+def _check_agreement(tree: Tree, nodes: list[Element]) -> None:
+    """Order and counts settle the rest, so an edit that contradicts them must not pass unnoticed."""
+    for number, node in enumerate(nodes):
+        require(len(node.findall("branch")) == tree.n_children[number], "a test has the wrong number of branches")
+        if number:
+            expected = {key: _text(value) for key, value in _branch(tree, number).items()}
+            found = {key: node.attrib[key] for key in expected}
+            if expected["operator"] != "=":
+                found["value"] = spelled(float(found["value"]))
+            require(found == expected, f"the branch {' '.join(found.values())!r} is out of place")
+        if (leaf := node.find("leaf")) is not None:
+            label = _text(tree.schema.classes[tree.label[number]])
+            require(leaf.attrib["class"] == label, f"the class of leaf {leaf.get('id')!r} disagrees with its counts")
+    tree.table.texts()  # raises for a date that no calendar has

@@ -1,0 +1,63 @@
+"""The rows that the page contains, as JSON values."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulewise.classifiers.leaf_rows import outliers
+from rulewise.classifiers.shown_rows import ShownRows
+from rulewise.data.schema import UNSEEN, Feature
+from rulewise.data.table import plain, spelled
+from rulewise.model.tree import Tree
+from rulewise.report.explorer.counting import Counts
+from rulewise.report.explorer.models import numbers
+
+LONGEST_TEXT = 300
+
+
+def describe_rows(
+    rows: ShownRows, counts: Counts, chosen: np.ndarray, names: list[str], id_name: str | None
+) -> dict[str, Any]:
+    """`names` start with the model's columns, whose cells are as it reads them. The others' are text."""
+    model, features = rows.model, [rows.model.schema.features[j] for j in rows.model.columns]
+    values = rows.cells(rows.table.take(chosen)).values[:, : len(chosen)]
+    columns = [_tested(rows, chosen, *column) for column in zip(rows.tested, features, values, strict=True)]
+    for name in names[len(columns) :]:
+        texts = [text and text[:LONGEST_TEXT] + "…" * (len(text) > LONGEST_TEXT) for text in _texts(rows, name, chosen)]
+        columns.append({"name": name, "kind": "text", "cells": texts})
+    remarks: dict[int, list[str]] = {}
+    if isinstance(model, Tree):
+        for row, name, reason in outliers(model, [rows], counts.place, chosen):
+            if name == model.schema.target.name or name in names or name in [f.name for f in features]:
+                remarks.setdefault(int(chosen.searchsorted(row)), []).append(f"{name} {reason}")
+    return {
+        "classes": list(map(spelled, rows.classes)),
+        "columns": columns,
+        "rows": {
+            "total": rows.table.n_rows,
+            "idName": id_name or "Row",
+            "id": list(map(str, chosen)) if id_name is None else [text or "" for text in _texts(rows, id_name, chosen)],
+            "truth": rows.truth[chosen].tolist(),
+            "decision": counts.decision[chosen].tolist(),
+            "place": counts.place[chosen].tolist() if counts.place.size else None,
+            "outliers": remarks,
+        },
+    }
+
+
+def _tested(rows: ShownRows, chosen: np.ndarray, name: str, feature: Feature, cells: np.ndarray) -> dict[str, Any]:
+    """An unseen value gets a code past the `known` ones, so that it shows as it was given."""
+    column: dict[str, Any] = {"name": feature.name, "kind": feature.kind}
+    if feature.kind == "nominal":
+        unseen = np.flatnonzero(cells == UNSEEN)
+        codes, others = pd.factorize(np.array(_texts(rows, name, chosen[unseen]) if unseen.size else [], object))
+        cells[unseen] = len(feature.values) + codes
+        column |= {"values": [*map(spelled, feature.values), *others], "known": len(feature.values)}
+    return column | {"cells": numbers(cells)}
+
+
+def _texts(rows: ShownRows, name: str, positions: np.ndarray) -> list[str | None]:
+    cells = rows.frame([name], positions)[name]
+    texts = cells.astype(str) if cells.dtype.kind in "Mm" else (spelled(plain(cell)) for cell in cells)
+    return [None if missing else text for text, missing in zip(texts, cells.isna(), strict=True)]

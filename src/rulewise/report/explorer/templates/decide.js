@@ -1,0 +1,184 @@
+// Each way of deciding, as in rulewise/model: the same arithmetic in the same order, so that ties fall alike.
+// A way gives probabilities and reasons. A reason is a rule, the class that it speaks for, and how strongly.
+
+const NUDGE = 1e-9;
+const EPSILON = 1e-6;
+
+function passes({ column, ranges, negated }, cells) {
+  return ranges.some(([low, high]) => low <= cells[column] && cells[column] <= high) !== negated;
+}
+
+function matching(cells) {
+  const holds = conditions.map((condition) => passes(condition, cells)),
+    found = [];
+  for (let r = 0; r < DEFAULT; r++) if (rules.items[r].every((item) => holds[item])) found.push(r);
+  return found;
+}
+
+function shares(values) {
+  const total = sum(values);
+  return values.map((value) => value / total);
+}
+
+function putFirst(probabilities, winner) {
+  if (probabilities.filter((p) => p >= probabilities[winner]).length === 1) return probabilities;
+  return shares(probabilities.map((p, c) => (c === winner ? largest(probabilities) + NUDGE : p)));
+}
+
+const firstLargest = (values, tolerance = 0, top = largest(values)) => values.findIndex((v) => v >= top - tolerance);
+const expectedCosts = (probabilities) => range(nClasses).map((c) => sum(probabilities.map((p, t) => p * costs[t][c])));
+const greatestCost = costs && largest(costs.map(largest));
+
+function choose(probabilities) {
+  const merit = costs
+    ? expectedCosts(probabilities).map((cost) => -Math.round((cost / greatestCost) * 1e12))
+    : probabilities;
+  return content.classOrder[firstLargest(content.classOrder.map((c) => merit[c]))];
+}
+
+function firstMatch(cells) {
+  let rule = matching(cells)[0] ?? DEFAULT,
+    note = "";
+  if (rule === DEFAULT && decision.overlap) {
+    const partly = rules.items.findIndex((items) => items.some((item) => passes(conditions[item], cells)));
+    if (partly >= 0) [rule, note] = [partly, "No rule matches in full, so the first that matches in part decides."];
+  }
+  const own = ownClass(rule);
+  let seen = decision.captured.at(rule === DEFAULT ? -1 : rule);
+  if (isSpare(rule)) {
+    const others = content.classCounts.map((n, c) => (c === own ? 0 : n));
+    const scale = (rules.covered[rule] - rules.hits[rule]) / Math.max(sum(others), 1e-300);
+    seen = others.map((n, c) => (c === own ? rules.hits[rule] : n * scale));
+  }
+  const smoothed = shares(seen.map((n, c) => n + decision.prior[c]));
+  const probabilities = putFirst(smoothed, own === NONE ? firstLargest(smoothed) : own);
+  return { probabilities, label: outcome(rule), reasons: [{ rule, label: own }], note };
+}
+
+// `voters` are the matching rules, in order. `precedence` of a class's first one settles a tie.
+function elect(scores, voters, reasons, precedence = (r) => r) {
+  const top = largest(scores),
+    tied = voters.filter((r) => scores[rules.label[r]] === top);
+  const winner = ownClass(tied.sort((a, b) => precedence(a) - precedence(b))[0] ?? DEFAULT);
+  const probabilities = putFirst(shares(top > 0 ? scores : content.classCounts), winner);
+  if (!reasons.length) return { probabilities, reasons: [{ rule: DEFAULT, label: winner }] };
+  const note = tied.some((r) => rules.label[r] !== winner) ? "The highest scores tie." : "";
+  return { probabilities, note, reasons: reasons.sort((a, b) => b.amount - a.amount) };
+}
+
+function vote(cells) {
+  const { points, scale, combine, best } = decision,
+    blend = combine === "blend";
+  const [totals, mass, n] = range(3).map(() => Array(nClasses).fill(0)),
+    voters = [];
+  for (const r of matching(cells)) {
+    const c = rules.label[r];
+    if (n[c] >= best) continue;
+    totals[c] += blend ? points[r] * rules.covered[r] : points[r];
+    mass[c] += rules.covered[r];
+    n[c] += 1;
+    voters.push(r);
+  }
+  const scores = totals.map((total, c) => {
+    if (blend) return 0.9 * (total / (mass[c] || 1) / scale) + 0.1 * (n[c] / (voters.length || 1));
+    return combine === "mean" ? total / (n[c] || 1) : total;
+  });
+  const reasons = voters.map((rule) => ({ rule, label: rules.label[rule], amount: points[rule] / scale }));
+  return elect(
+    scores,
+    voters,
+    reasons,
+    decision.ties === "class" ? (r) => decision.classRanks[rules.label[r]] : undefined,
+  );
+}
+
+function membership([left, peak, right], value) {
+  const foot = value < peak ? left : right;
+  if (Number.isNaN(value)) return 0;
+  return Number.isFinite(foot) ? Math.max((value - foot) / (peak - foot), 0) : 1;
+}
+
+function fuzzyVote(cells) {
+  const totals = Array(nClasses).fill(0),
+    voters = matching(cells),
+    reasons = [];
+  for (const rule of voters) {
+    const sets = rules.items[rule].map((item) => decision.sets[decision.setOf[item]]).filter(Boolean);
+    const degree = sets.reduce((product, set) => product * membership(set.corners, cells[set.column]), 1);
+    const points = decision.points[rule] * degree;
+    totals[rules.label[rule]] += points;
+    if (points > 0) reasons.push({ rule, label: rules.label[rule], amount: points / decision.scale, degree });
+  }
+  return elect(totals, reasons.length ? voters : [], reasons);
+}
+
+function scorecard(cells) {
+  const { points, scale } = decision,
+    matched = [DEFAULT, ...matching(cells)];
+  const totals = range(nClasses).map((c) => sum(matched.map((r) => points[r][c]))),
+    top = largest(totals);
+  const probabilities = shares(totals.map((total) => Math.exp((total - top) / scale)));
+  const [leader, rival = leader] = [...content.classOrder].sort((a, b) => totals[b] - totals[a]);
+  const reasons = matched.map((rule) => {
+    const lead = points[rule][leader] - points[rule][rival];
+    return { rule, label: lead < 0 ? rival : leader, amount: Math.abs(lead) };
+  });
+  return { probabilities, totals, reasons: reasons.sort((a, b) => b.amount - a.amount) };
+}
+
+const childrenOf = (node) =>
+  range(decision.first[node + 1] - decision.first[node]).map((b) => decision.first[node] + b);
+const parentOf = [],
+  leafAt = [];
+if (way === "tree") {
+  decision.column.forEach((_, node) => childrenOf(node).forEach((child) => (parentOf[child] = node)));
+  decision.leaves.forEach((node, leaf) => (leafAt[node] = leaf));
+}
+
+// The row's weight in each leaf that it reaches, in leaf order.
+function leavesOf(cells) {
+  const found = new Map(),
+    waiting = [[0, 1]];
+  while (waiting.length) {
+    const [node, weight] = waiting.pop(),
+      j = decision.column[node],
+      cut = decision.threshold[node];
+    if (j < 0) {
+      found.set(leafAt[node], weight);
+    } else if (Number.isNaN(cells[j]) || cells[j] >= tested[j].known) {
+      const children = childrenOf(node).filter((child) => decision.share[child] > 0);
+      for (const child of children.reverse()) waiting.push([child, weight * decision.share[child]]);
+    } else {
+      waiting.push([decision.first[node] + (cut === null ? cells[j] : Number(cells[j] > cut)), weight]);
+    }
+  }
+  return found;
+}
+
+function tree(cells) {
+  const mixed = Array(nClasses).fill(0),
+    reasons = [];
+  for (const [rule, amount] of leavesOf(cells)) {
+    const node = decision.leaves[rule],
+      evidence = decision.share[node] > 0 ? node : parentOf[node];
+    shares(decision.counts[evidence]).forEach((p, c) => (mixed[c] += amount * p));
+    reasons.push({ rule, label: rules.label[rule], amount });
+  }
+  const note = reasons.length > 1 ? "A tested cell is missing or unseen, so the row is shared among leaves." : "";
+  reasons.sort((a, b) => b.amount - a.amount);
+  return { probabilities: putFirst(mixed, firstLargest(mixed, EPSILON)), reasons, note };
+}
+
+function decide(cells) {
+  const result = { "first match": firstMatch, vote, "fuzzy vote": fuzzyVote, scorecard, tree, lazy }[way](cells);
+  return { label: result.label ?? choose(result.probabilities), ...result };
+}
+
+// How much of a row belongs to a rule: in a list or a tree the rule must decide it, in a vote only match it.
+function weightIn(rule, row) {
+  if (way === "first match") return Number(rows.place[row] === rule);
+  const cells = cellsOf(row),
+    holds = (items) => items.every((item) => passes(conditions[item], cells));
+  if (way === "tree") return leavesOf(cells).get(rule) ?? 0;
+  return Number(rule === DEFAULT ? !rules.items.some(holds) : holds(rules.items[rule]));
+}

@@ -1,0 +1,98 @@
+// The table of rules.
+
+// Wilson's 95% interval for a share.
+function interval(hits, n) {
+  const z = 1.96,
+    half = z * Math.sqrt(Math.max(hits * (1 - hits / n), 0) + (z * z) / 4);
+  return [-half, half].map((side) => (hits + (z * z) / 2 + side) / (n + z * z));
+}
+
+const errorRate = (r) => counts.wrong[r] / counts.labelled[r];
+const ownShare = (r) => (ownClass(r) === NONE ? NaN : counts.own[r] / counts.labelled[r]);
+
+function errorBar(r) {
+  if (!counts.labelled[r]) return span("muted", "–");
+  const [low, high] = interval(counts.wrong[r], counts.labelled[r]);
+  const whisker = html("u", { style: `left: ${100 * low}%; width: ${100 * (high - low)}%` });
+  const title = `${amount(counts.wrong[r])} of ${counted(counts.labelled[r], "row")}; 95% interval ${percent(low)} to ${percent(high)}`;
+  return html(
+    "span",
+    { class: "measure", title },
+    span("figure", percent(errorRate(r))),
+    track([[errorRate(r), "var(--wrong)"]], whisker),
+  );
+}
+
+function startRules() {
+  const hasDefault = way !== "tree",
+    acts = rows.place ? "decides" : "matches",
+    widest = largest(counts.rows.slice(0, DEFAULT + (way !== "scorecard")));
+  const unlessStart = (f, otherwise) => (r) => (isStart(r) ? otherwise : f(r));
+  const all = range(DEFAULT + hasDefault).sort((a, b) => isStart(b) - isStart(a));
+  const strength = (r) => (way === "scorecard" ? largest(decision.points[r]) : (decision.points[r] ?? null));
+  const words = (r) => (rules.items[r] ?? []).map((item) => conditions[item].text).join(" and ");
+
+  function coverage(r) {
+    const title = `${percent(counts.rows[r] / rows.total, 1)} of all rows`;
+    const bar = track([[counts.rows[r] / (widest || 1), colour(ownClass(r))]]);
+    return html("span", { class: "measure", title }, span("figure", amount(counts.rows[r])), bar);
+  }
+
+  const layout = [
+    { name: "#", kind: "number", key: (r) => r, show: (r) => (r === DEFAULT ? "" : r) },
+    { name: "If", kind: "if", key: words, show: antecedent },
+    {
+      name: "Then",
+      kind: "then",
+      key: decision.points ? strength : (r) => className(outcome(r)),
+      descending: decision.points,
+      show: consequent,
+    },
+    {
+      name: "Coverage",
+      kind: "meter",
+      help: `The rows that the rule ${acts}`,
+      key: unlessStart((r) => counts.rows[r], null),
+      descending: true,
+      show: unlessStart(coverage),
+    },
+    labelled &&
+      !rows.place && {
+        name: "In class",
+        kind: "share",
+        help: "The share of those rows that have the class it favours",
+        descending: true,
+        key: unlessStart(ownShare, null),
+        show: unlessStart((r) => (Number.isNaN(ownShare(r)) ? "–" : percent(ownShare(r)))),
+      },
+    labelled && {
+      name: "Errors",
+      kind: "meter",
+      help: "The share of those rows that the model gets wrong, with its 95% interval",
+      key: unlessStart(errorRate, null),
+      descending: true,
+      show: unlessStart(errorBar),
+    },
+  ].filter(Boolean);
+  const line = (r) => ({
+    "data-rule": r,
+    class: r === state.rule && "picked",
+    ...clickable(() => showRule(r === state.rule ? null : r)),
+  });
+  const show = sortableTable(byId("rules"), line, () => "No rule has all these words.");
+
+  let texts;
+  byId("rule-search").oninput = ({ target }) => {
+    const terms = target.value.toLowerCase().split(/\s+/);
+    texts ??= range(DEFAULT + 1).map((r) =>
+      `${r === DEFAULT ? ruleName(r) : words(r)} ${className(outcome(r))}`.toLowerCase(),
+    );
+    show(
+      all.filter((r) => terms.every((term) => texts[r].includes(term))),
+      layout,
+    );
+    openTab("rules");
+  };
+  onChange(["rule"], () => markPicked(byId("rules"), "rule", state.rule));
+  show(all, layout);
+}

@@ -1,0 +1,38 @@
+// The tabs of the model's panel, and the first drawing.
+
+function openTab(id) {
+  for (const tab of byId("tabs").children) {
+    tab.setAttribute("aria-selected", String(tab.dataset.tab === id));
+    byId(tab.dataset.tab).hidden = tab.dataset.tab !== id;
+  }
+}
+
+function start() {
+  const tabs = [
+    way === "tree" && ["tree", "Tree", startTree],
+    ["rules", "Rules", startRules],
+    decision.sets?.length && ["fuzzy", "Fuzzy sets", startFuzzy],
+  ].filter(Boolean);
+  put(
+    byId("tabs"),
+    tabs.map(([id, name]) => html("button", { role: "tab", "data-tab": id, onclick: () => openTab(id) }, name)),
+  );
+  openTab(tabs[0][0]);
+  const how = {
+    "first match": "The first rule that a row matches decides.",
+    tree: "A row follows its values to a leaf; the picked row's path is marked.",
+  };
+  const click =
+    way === "tree" ? "Click a leaf to list its rows, or a test to fold it." : "Click a rule to list its rows.";
+  put(
+    byId("how"),
+    [decision.how ?? how[way], costs && "The decision is then the class of least expected cost.", click]
+      .filter(Boolean)
+      .join(" "),
+  );
+  for (const part of [...tabs.map(([, , draw]) => draw), startFigures, startConfusion, startRows, startWhy]) part();
+  pickRow(rows.id.length ? 0 : null);
+  byId("tree").scrollTo(0, 0);
+}
+
+start();

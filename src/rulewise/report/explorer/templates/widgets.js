@@ -1,0 +1,177 @@
+// Small parts that the panels share. Users' text enters the page only as text nodes and attribute values.
+
+const byId = (id) => document.getElementById(id);
+const PAGE = 100;
+const PALETTE = ["#3b7ddd", "#e8930c", "#12a594", "#9466e0", "#d6569f", "#6f9a1f", "#1aa3cc", "#a9744f"];
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element[name] = value;
+    else if (value !== false && value !== undefined) element.setAttribute(name, value);
+  }
+  return put(element, ...children);
+}
+
+function put(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
+  return element;
+}
+
+const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const span = (kind, ...children) => html("span", { class: kind }, children);
+const button = (text, onclick, more) => html("button", { class: "small", onclick, ...more }, text);
+
+// The attributes that make any element work as a button, by keyboard too.
+function clickable(onclick) {
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    onclick();
+  };
+  return { tabindex: 0, onclick, onkeydown };
+}
+
+const amounts = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const roughly = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
+const amount = (n) => (n < 1 ? roughly(n) : amounts.format(n));
+const counted = (n, noun, several = `${noun}s`) => `${amount(n)} ${n === 1 ? noun : several}`;
+const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+// Only none shows as 0%, and only all as 100%.
+function percent(share, digits = 0) {
+  const step = 10 ** -digits,
+    text = (100 * share).toFixed(digits);
+  if (share > 0 && Number(text) === 0) return `<${step.toFixed(digits)}%`;
+  return share < 1 && Number(text) === 100 ? `>${(100 - step).toFixed(digits)}%` : `${text}%`;
+}
+
+function dateText(seconds) {
+  const micros = Math.round((seconds - Math.floor(seconds)) * 1e6),
+    moment = new Date(1000 * Math.floor(seconds));
+  if (Number.isNaN(moment.getTime())) return String(seconds);
+  const text = moment.toISOString().slice(0, -5).replace("T", " ");
+  return micros ? `${text}.${String(micros).padStart(6, "0")}` : text.replace(" 00:00:00", "");
+}
+
+function cellText(column, cell) {
+  if (cell === null || Number.isNaN(cell)) return "";
+  return column.kind === "nominal" ? column.values[cell] : column.kind === "date" ? dateText(cell) : String(cell);
+}
+
+const colour = (c) => (c === NONE ? "var(--muted)" : (PALETTE[c] ?? `hsl(${(c * 137.5) % 360} 45% 52%)`));
+const classTag = (c, extra) =>
+  html("span", { class: "class", style: `--tint: ${colour(c)}` }, className(c), extra && html("b", {}, ` ${extra}`));
+
+// Parts are [share of the track, colour].
+const track = (parts, ...more) =>
+  span(
+    "track",
+    parts.map(([share, tint]) => html("i", { style: `width: ${100 * share}%; background: ${tint}` })),
+    more,
+  );
+
+const testsOf = (items) => items.map((item, i) => [i > 0 && span("and", " and "), span("test", conditions[item].text)]);
+
+function antecedent(r) {
+  if (r === DEFAULT) return span("muted", way === "scorecard" ? "Starting points, for every row" : "No rule matches");
+  if (!rules.items[r].length) return span("muted", "Always");
+  return testsOf(rules.items[r]);
+}
+
+function consequent(r) {
+  if (way === "scorecard") {
+    const points = decision.points[r],
+      given = range(nClasses)
+        .filter((c) => points[c])
+        .sort((a, b) => points[b] - points[a]);
+    const tags = given.map((c) => [classTag(c, points[c] > 0 ? `+${points[c]}` : `−${-points[c]}`), " "]);
+    return tags.length ? tags : span("muted", "no points");
+  }
+  const votes = r !== DEFAULT && decision.points && `+${roughly(decision.points[r] / decision.scale)}`;
+  const cheaper = outcome(r) !== ownClass(r) && span("muted", ` costs less than ${className(ownClass(r))}`);
+  return [classTag(outcome(r), votes), cheaper, isSpare(r) && span("muted", " spare")];
+}
+
+const ruleName = (r) =>
+  r !== DEFAULT ? `${way === "tree" ? "Leaf" : "Rule"} ${r}` : way === "scorecard" ? "Start" : "Default";
+
+// A table that sorts by a click on a heading, and draws a page of lines at a time. It is a function of the items
+// and the columns, each of which has a `name`, a `show` and a `key` to sort by. Missing keys go last.
+function sortableTable(parent, lineAttributes, emptyText) {
+  let items = [],
+    layout = [],
+    order = [],
+    sorted = null,
+    descending = false,
+    drawn = 0,
+    body;
+  const texts = new Intl.Collator("en", { numeric: true });
+  const more = button("", drawMore, { class: "more" });
+
+  function drawMore() {
+    for (const item of order.slice(drawn, (drawn += layout.length > PAGE ? PAGE / 5 : PAGE))) {
+      body.append(
+        html(
+          "tr",
+          lineAttributes(item),
+          layout.map((c) => html("td", { class: c.kind }, c.show(item))),
+        ),
+      );
+    }
+    more.hidden = drawn >= order.length;
+    more.textContent = `Show more (${amount(Math.max(order.length - drawn, 0))} left)`;
+  }
+
+  function heading(column) {
+    const sort = () => {
+      [sorted, descending] = [column, column === sorted ? !descending : Boolean(column.descending)];
+      draw();
+      parent.querySelector("[aria-sort] button").focus({ preventScroll: true });
+    };
+    const direction = column === sorted && (descending ? "descending" : "ascending");
+    const attributes = { scope: "col", class: column.kind, title: column.help, "aria-sort": direction };
+    return html("th", attributes, html("button", { onclick: sort }, column.name));
+  }
+
+  function draw() {
+    order = items;
+    if (sorted) {
+      const keyed = items.map((item) => [sorted.key(item), item]),
+        known = ([key]) => key !== null && !Number.isNaN(key);
+      const compare = (a, b) => (typeof a === "string" ? texts.compare(a, b) : a - b || 0) * (descending ? -1 : 1);
+      const ranked = keyed.filter(known).sort(([a], [b]) => compare(a, b));
+      order = ranked.concat(keyed.filter((pair) => !known(pair))).map(([, item]) => item);
+    }
+    [body, drawn] = [html("tbody"), 0];
+    const table = html("table", { class: "list" }, html("thead", {}, html("tr", {}, layout.map(heading))), body);
+    put(parent, table, !items.length && html("p", { class: "empty" }, emptyText()), more).scrollTop = 0;
+    drawMore();
+  }
+
+  parent.onscroll = () =>
+    !more.hidden && parent.scrollTop + 2 * parent.clientHeight > parent.scrollHeight && drawMore();
+  return (newItems, newLayout) => {
+    [items, layout] = [newItems, newLayout];
+    draw();
+    return order;
+  };
+}
+
+function markPicked(parent, key, value) {
+  for (const line of parent.querySelectorAll(`[data-${key}]`))
+    line.classList.toggle("picked", line.dataset[key] === String(value));
+}
+
+// On a narrow screen, the panel that a click changes is out of sight.
+function reveal(id) {
+  const { top } = byId(id).getBoundingClientRect();
+  if (top > innerHeight - 150 || top < -150) byId(id).scrollIntoView({ block: "nearest" });
+}
+
+function showRule(r) {
+  pickRule(r);
+  reveal("data");
+}
