@@ -1,0 +1,106 @@
+"""The rows that the evolutionary search keeps at hand: of each class, the distinct ones with the smallest hashes.
+
+A row is its bins, so the sample depends on neither the rows' order, nor their partitions, nor a column's units.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewise.data.conditions import leading_bits, packed, unpacked
+from rulewise.data.roles import NO_WEIGHTS
+from rulewise.engines.block import Block, Layout
+from rulewise.engines.dataset import Dataset
+from rulewise.kernels.encode import hash_rows
+
+MOST_CELLS = 2**25
+FEWEST_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Distinct rows by class and hash, each with the weight of all its repeats. `whole` says that none is left out.
+
+    A row among the first `size` of the whole is so in each part that has it, so the sum of parts is exact.
+    """
+
+    size: int
+    label: np.ndarray
+    hashes: np.ndarray
+    weights: np.ndarray
+    cells: np.ndarray  # (variables, rows) uint8
+    whole: bool
+
+    def __add__(self, other: "Drawn") -> "Drawn":
+        names = ("label", "hashes", "weights", "cells")
+        label, hashes, weights, cells = (np.hstack([getattr(self, name), getattr(other, name)]) for name in names)
+        rows, weights, whole = _first_distinct(label, hashes, weights, self.size)
+        return Drawn(self.size, label[rows], hashes[rows], weights, cells[:, rows], whole & self.whole & other.whole)
+
+    def block(self, n_classes: int, copies: np.ndarray | None = None) -> Block:
+        """These rows with their weights, or else so many `copies` of each. Bitmaps are among the bins."""
+        rows = np.arange(len(self.label)) if copies is None else np.repeat(np.arange(len(self.label)), copies)
+        sizes = np.bincount(self.label[rows], minlength=n_classes)
+        valid = np.concatenate([leading_bits(size) for size in sizes.tolist()])
+        order = np.zeros(64 * len(valid), np.intp)
+        order[unpacked(valid)] = rows
+        return Block(
+            valid=valid,
+            class_start=np.concatenate([[0], np.cumsum(-(-sizes // 64))]),
+            class_weights=NO_WEIGHTS,
+            weights=self.weights[order] if copies is None else NO_WEIGHTS,
+            bits=packed(np.zeros((0, len(order)), np.bool_)),
+            values=np.empty((0, 0)),
+            bins=self.cells.take(order, axis=1),
+            hashes=np.empty(0, np.uint64),
+            order=np.empty(0, np.int32),
+        )
+
+
+def draw(data: Dataset, layout: Layout, size: int, seed: int) -> tuple[Block, Block | None]:
+    """The sample, in which rows repeat as often as their weights say; and all the rows, if they are that few."""
+    n_variables = len(layout.bins) + len(layout.conditions)
+    size = min(size, max(MOST_CELLS // (max(n_variables, 16) * data.n_classes), FEWEST_ROWS))
+    drawn = data.run(layout, _draw, size, seed)
+    rows = np.minimum(data.survey.class_totals / data.survey.unit, size)
+    scale = rows / np.bincount(drawn.label, drawn.weights, data.n_classes)
+    copies = np.maximum(np.rint(drawn.weights * scale[drawn.label]), 1).astype(np.intp)
+    at_hand = drawn.whole and not data.engine.single_block
+    return drawn.block(data.n_classes, copies), drawn.block(data.n_classes) if at_hand else None
+
+
+def _draw(block: Block, size: int, seed: int) -> Drawn | None:
+    cells = np.vstack([block.bins, unpacked(block.bits).view(np.uint8)]) if len(block.bits) else block.bins
+    hashes = np.full(cells.shape[1], seed, np.uint64)
+    for low in range(0, len(cells), 6):  # six bytes are a whole number that a float holds exactly
+        number = np.zeros(cells.shape[1])
+        for row in cells[low : low + 6]:
+            number *= 256
+            number += row
+        hash_rows(number.view(np.uint64), number, hashes)
+    slots, label, weights = np.flatnonzero(unpacked(block.valid)), block.labels(), block.slot_weights()
+    if not slots.size:
+        return None
+    # Sorting is the cost, so first try the rows under a ceiling that about twice enough of each class should pass.
+    ceiling = 2 * (size + 32) / np.maximum(64 * np.diff(block.class_start), 1)
+    for tried in (slots[hashes[slots] <= (2.0**64 * ceiling)[label[slots]]], slots):
+        rows, totals, whole = _first_distinct(label[tried], hashes[tried], weights[tried], size)
+        rows = tried[rows]
+        if (np.bincount(label[rows], minlength=block.n_classes) == size)[ceiling < 1].all():
+            break
+    return Drawn(size, label[rows], hashes[rows], totals, cells[:, rows], whole and len(tried) == len(slots))
+
+
+def _first_distinct(
+    label: np.ndarray, hashes: np.ndarray, weights: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The position and total weight of each class's first `size` distinct hashes, and whether that is all."""
+    order = np.argsort(hashes)
+    order = order[np.argsort(label[order].astype(np.int16), kind="stable")]
+    label, hashes = label[order], hashes[order]
+    new = np.ones(len(order), np.bool_)
+    new[1:] = (hashes[1:] != hashes[:-1]) | (label[1:] != label[:-1])
+    starts = np.flatnonzero(new)
+    label = label[starts]
+    kept = np.arange(len(starts)) - label.searchsorted(label) < size
+    return order[starts[kept]], np.add.reduceat(weights[order], starts)[kept], bool(kept.all())
