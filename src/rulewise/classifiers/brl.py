@@ -53,6 +53,7 @@ class BRL(PooledClassifier):
     random_state: Seed = 0
 
     in_memory = True
+    too_weak = "is likely enough, so the model is the default alone"
     optimize: ClassVar[bool] = False
     quick_parameters: ClassVar[dict[str, Any]] = {"n_steps": 2000, "n_chains": 3}
 
@@ -67,14 +68,14 @@ class BRL(PooledClassifier):
             alpha[[data.schema.class_index(label) for label in self.alpha]] = list(self.alpha.values())
         pool = self.pool(data)
         means = self.expected_rules, self.expected_length
-        posterior = Posterior(pool, *pool.packed(data), alpha, *means, self.max_rules if data.n_classes > 1 else 0)
+        rows, unit = pool.packed(data.block(pool.layout))
+        posterior = Posterior(pool, rows, unit / data.unit, alpha, *means, self.max_rules if data.n_classes > 1 else 0)
         chains = run_chains(posterior, self.n_chains, self.n_steps, self.random_state, self.optimize, data.progress)
         r_hat = gelman_rubin(chains)
         data.notes["r_hat_"] = None if r_hat == math.inf else r_hat
         chosen = self._choose(chains, r_hat, data.notes)
         data.notes["log_posterior_"] = posterior(chosen)
-        rules, default = pool.rules(chosen, data, alpha)
-        return FirstMatch.fit(rules, data, default, prior=alpha)
+        return self.listed(pool, chosen, data, alpha)
 
     def _choose(self, chains: list[Chain], r_hat: float | None, notes: dict[str, Any]) -> list[int]:
         notes["converged_"] = None if r_hat is None else r_hat <= AGREEMENT

@@ -30,6 +30,7 @@ class CLASSY(PooledClassifier):
     normalize: bool = True
 
     usual_length = 4
+    too_weak = "saves more bits than it takes, so the model is the default alone"
 
     def learn(self, data: Dataset) -> FirstMatch:
         pool = self.pool(data, minimal=True, every_item=True)
@@ -42,5 +43,4 @@ class CLASSY(PooledClassifier):
             "gains_": gains,
             "remarks_": [f"The list and the classes take {bits:,.1f} bits; with no rule, {plain:,.1f}"],
         }
-        rules, default = pool.rules(chosen, data)
-        return FirstMatch.fit(rules, data, default)
+        return self.listed(pool, chosen, data)

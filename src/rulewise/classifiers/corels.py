@@ -1,9 +1,13 @@
 """CORELS."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from rulewise.classifiers.costs import cost_matrix
 from rulewise.classifiers.pooled import PooledClassifier, warn
+from rulewise.engines.block import Layout
 from rulewise.engines.dataset import Dataset
+from rulewise.engines.survey import MAX_WEIGHT
 from rulewise.mining.optimal import Bound, ListSearch, Policy, distinct
 from rulewise.model.first_match import FirstMatch
 from rulewise.parameters import Count, Fraction, Positive
@@ -30,7 +34,8 @@ class CORELS(PooledClassifier):
     Attributes
     ----------
     optimal_ : whether the list is proved best on the training rows, for this pool, `regularization` and `max_rules`.
-    objective_ : the list's error rate, plus `regularization` for each rule.
+    objective_ : the list's error rate, plus `regularization` for each rule. With `costs`, a row counts by the mean
+        cost of missing its class.
     lower_bound_, gap_ : the least objective that any list could have, and how far `objective_` is above it.
     stopped_by_ : the budget that ended the search before a proof, or None.
     n_nodes_, n_expanded_ : the prefixes stored, and those extended.
@@ -45,10 +50,11 @@ class CORELS(PooledClassifier):
     without: Sequence[Bound] = ()
 
     in_memory = True
+    too_weak = "saves more errors than it costs; lower regularization, or set class_weight='balanced'"
 
     def learn(self, data: Dataset) -> FirstMatch:
         pool = self.pool(data, two_sided=True, minimal=True)
-        rows, _ = pool.packed(data)
+        rows, _ = pool.packed(data.block(self._by_cost(pool.layout, data)))
         pool = distinct(pool, rows)
         data.progress.start(f"Searching lists of {len(pool):,} antecedents")
         search = ListSearch(pool, rows, self.regularization, self.max_rules, self.max_seconds)
@@ -78,5 +84,13 @@ class CORELS(PooledClassifier):
             "n_expanded_": found.n_expanded,
             "remarks_": [remark],
         }
-        rules, default = pool.rules(found.chosen, data)
-        return FirstMatch.fit(rules, data, default)
+        return self.listed(pool, found.chosen, data)
+
+    def _by_cost(self, layout: Layout, data: Dataset) -> Layout:
+        """With costs, a row weighs what missing its class costs. Else the list could lump rows that they set apart."""
+        costs = cost_matrix(self.costs, data.schema)
+        if costs is None:
+            return layout
+        weights = costs.sum(axis=1)
+        weights /= max(weights[weights > 0].min(), data.n * weights.max() / MAX_WEIGHT)
+        return replace(layout, class_weights=weights * (1 if layout.class_weights is None else layout.class_weights))

@@ -91,11 +91,20 @@ class LazyAC(DiscreteClassifier):
                 f"rules stop at length {length}, as one row's longer subsets would pass "
                 f"max_candidates={self.max_candidates}; raise it, or lower max_length"
             )
-        if not layout.conditions and rows.n_classes > 1:
-            _warn(f"no rule can reach min_support={self.min_support}: no column has a value or a cut to test")
+        if rows.n_classes > 1 and not self._has_support(rows):
+            cause = "lower it" if layout.conditions else "no column has a value or a cut to test"
+            _warn(f"no rule reaches min_support={self.min_support}; {cause}")
         thresholds = float(self.min_support), float(self.min_confidence), self.support_base
         return Lazy(
             table, rows, length, *thresholds, self.combine, None if self.max_rules is None else int(self.max_rules)
+        )
+
+    def _has_support(self, rows: Packed) -> bool:
+        """Whether some item reaches `min_support` in the smallest projection that it can have: its own rows."""
+        everything = rows.weigh(rows.valid).sum() if self.support_base == "training" else 0
+        return any(
+            0 < counts.max() >= self.min_support * (1 - 1e-12) * (everything or counts.sum())
+            for counts in map(rows.weigh, rows.bits)
         )
 
     def adopt(self, model: Model, facts: dict[str, Any]) -> Self:
@@ -113,7 +122,7 @@ class LazyAC(DiscreteClassifier):
         if isinstance(self.class_weight, str):
             raise RulewiseError("class_weight='balanced' needs all rows at once; give partial_fit a weight by class")
         first = "rules_" not in vars(self)
-        if first or isinstance(X, Source):  # which fit refuses
+        if first or y is None or isinstance(X, Source):  # fit refuses the last two
             self.fit(X, y, sample_weight)
         self.check_parameters()
         old = self._lazy
@@ -142,7 +151,7 @@ class LazyAC(DiscreteClassifier):
     def _in_model_terms(self, table: Table, roles: Roles) -> tuple[Table, Roles]:
         """Further rows under the names, and with weights on the scale, of the first ones."""
         schema, scale = self.schema_, self.facts_["weight_scale_"]
-        flags = {"named": table.named, "from_file": table.from_file}
+        flags: dict[str, Any] = {"named": table.named, "from_file": table.from_file}
         features = Table(roles.features, table.n_rows, table.raw, **flags)
         found = column_names(schema, range(len(schema.names)), features, type(self).__name__)
         source = dict(zip(schema.names, found, strict=True))
@@ -165,10 +174,30 @@ class LazyAC(DiscreteClassifier):
         model = self._model
         assert isinstance(model, Lazy)
         names = "cache_size", "eviction", "cache_scope", "order"
-        parameters.check(type(self), settings := {name: getattr(self, name) for name in names})
-        if (workers := Workers(*settings.values(), self.verbose)) != model.workers:
+        parameters.check(type(self), {name: getattr(self, name) for name in names})
+        workers = Workers(self.cache_size, self.eviction, self.cache_scope, self.order, self.verbose)
+        if workers != model.workers:
             vars(model.workers).update(vars(workers))
         return model
+
+    def _answer(self, X: Any, method: str) -> Any:
+        if type(X).__module__ != "rulewise.engines.spark":  # asked so, since PySpark may not be installed
+            return getattr(super(), method)(X)
+        from rulewise.classifiers.lazy_spark import predict_in_runs
+
+        return predict_in_runs(self, self._lazy, X, method)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's class. `X` may also be one row as a dict, or a scan."""
+        return self._answer(X, "predict")
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probabilities, a column for each of `classes_`."""
+        return self._answer(X, "predict_proba")
+
+    def explain(self, X: Any) -> Any:
+        """A frame with a line for each rule that was mined for each row and voted, the best first."""
+        return self._answer(X, "explain")
 
     def _apply(self, X: Any, work: Any, width: int) -> list[Any]:
         """All rows in one piece, since the model orders them and shares them out itself."""

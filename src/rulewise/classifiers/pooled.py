@@ -1,14 +1,20 @@
 """What the classifiers that choose a list from a pool of antecedents share."""
 
 import warnings
+from dataclasses import replace
 from typing import ClassVar
+
+import numpy as np
 
 from rulewise.classifiers.mined import DiscreteClassifier
 from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseWarning
 from rulewise.mining.mine import MAX_CANDIDATES
 from rulewise.mining.pool import Pool, mine_pool
+from rulewise.model.first_match import FirstMatch
 from rulewise.parameters import Count, Fraction, Length
+from rulewise.rules.counting import captured, majority, recount
+from rulewise.rules.table import Rules
 
 
 class PooledClassifier(DiscreteClassifier):
@@ -32,6 +38,8 @@ class PooledClassifier(DiscreteClassifier):
     max_candidates: Count | None = MAX_CANDIDATES
 
     usual_length: ClassVar[int] = 2
+    too_weak: ClassVar[str]
+    """What the warning says of a pool from which no rule was chosen."""
 
     def pool(self, data: Dataset, **options: bool) -> Pool:
         longest = self.usual_length if isinstance(self.max_length, str) else self.max_length
@@ -42,10 +50,19 @@ class PooledClassifier(DiscreteClassifier):
                 f"mining stopped after rules of length {data.notes['max_length_']}, as the next length would pass "
                 f"max_candidates={self.max_candidates}; raise min_support or max_candidates, or lower max_length"
             )
-        if not len(pool) and data.n_classes > 1:
-            cause = "lower it" if data.item_conditions() else "no column has a value or a cut to test"
-            warn(f"no rule reaches min_support={self.min_support}; {cause}")
         return pool
+
+    def listed(self, pool: Pool, chosen: list[int], data: Dataset, prior: float | np.ndarray = 1.0) -> FirstMatch:
+        """These antecedents as a list. Each, and the default, gets the likeliest class of the rows that it captures."""
+        if not chosen and data.n_classes > 1 and self.max_rules != 0:
+            cause = self.too_weak if len(pool) else "exists; lower it"
+            cause = cause if data.item_conditions() else "exists; no column has a value or a cut to test"
+            warn(f"no rule with min_support={self.min_support} {cause}")
+        zeros = np.zeros(len(chosen))
+        blank = pool.items[chosen], zeros.astype(np.int32), zeros, zeros
+        rules = Rules(data.schema, pool.layout.conditions, data.class_counts, *blank)
+        labels = majority(captured(rules, data) + prior, data.class_counts).astype(np.int32)
+        return FirstMatch.fit(recount(replace(rules, label=labels[:-1]), data), data, int(labels[-1]), prior=prior)
 
 
 def warn(message: str) -> None:

@@ -228,7 +228,6 @@ def walk(
             if optimize and j == last:
                 bound = prior.by_length[max(j + 1, prior.likeliest)] + choice_prior(prior, trial, j + 1, free)
                 hopeless = bound + value + likelihood_ceiling(model, rest[j + 1, side]) <= best
-        work -= (stop - first + 4) * (n_words + 8 * runs.shape[0] + 20)
 
         accepted = False
         if not hopeless:
@@ -256,6 +255,7 @@ def walk(
             if accepted and not optimize:
                 moves[step, TAKE], moves[step, PUT], moves[step, RULE] = take, put, rule
             state[STEP] += 1
+            work -= (stop - first + 4) * (n_words + 8 * runs.shape[0] + 20)
         resuming = False
     state[LENGTH] = n
     return best

@@ -34,7 +34,8 @@ class Cache:
         if min(len(self) + n_more, capacity) < len(self.entries):
             return
         room = min(2 * (len(self) + n_more), capacity)
-        self.entries, self.values = (np.zeros((room + 1, array.shape[1]), array.dtype) for array in old)
+        self.entries = np.zeros((room + 1, self.entries.shape[1]), np.int32)
+        self.values = np.zeros((room + 1, self.values.shape[1]), np.int64)
         self.buckets, self.state[SIZE] = np.zeros(2 << room.bit_length(), np.int32), 0
         absorb(*old, 0, *self.arrays)
 

@@ -13,6 +13,7 @@ from rulewise.engines.dataset import Dataset
 from rulewise.kernels.description import best_gain, change_class, fill_table
 from rulewise.mining.packed import CLASS, Packed
 from rulewise.mining.pool import Pool, count_pool
+from rulewise.rules.patterns import runner
 
 LONGEST_TABLE = 2**20
 
@@ -52,11 +53,11 @@ def compress(pool: Pool, data: Dataset, max_rules: int | None, normalize: bool) 
         for c, own, rows in zip(classes, change, after, strict=True):
             change_class(own, left[c], rows, *logs, low, high, counts[c], totals, choices)
 
-    classes = np.arange(n_classes)
+    classes, (ask, _) = np.arange(n_classes), runner(data, pool.layout)
     while len(chosen) != max_rules:
         # Only the rows that the newest rule took are counted, so all rounds together make about two passes.
         data.progress.start(f"Choosing rule {len(chosen) + 1:,} among {n:,} candidates")
-        change, rows = data.run(pool.layout, _count_change, pool.tree, pool.items[chosen], classes)
+        change, rows = ask(_count_change, pool.tree, pool.items[chosen], classes)
         threads.spread(partial(update, classes, change, left[classes] + rows), n, 3 * change.size)
         left[classes] += rows
         price = (rule_bits + integer_bits(len(chosen) + 1) - integer_bits(len(chosen))) * math.log(2)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -119,10 +119,10 @@ class ListSearch:
         """Search for a list better than `chosen` until there is proof that none is left, or a budget ends."""
         pool, rows = self.pool, self.rows
         outvoted = np.zeros_like(rows.valid) if "equivalent_points" in without else rows.outvoted
-        problem = rows.bits, rows.valid, outvoted, rows.runs, rows.n_classes, pool.items, *pool.tree
+        problem: tuple[Any, ...] = rows.bits, rows.valid, outvoted, rows.runs, rows.n_classes, pool.items, *pool.tree
         margins = [0 if bound in without else self.penalty for bound in ("support", "lookahead")]
         cap = self.max_rules if self.max_rules < len(pool) else 0
-        settings = self.scale, self.penalty, cap, get_args(Policy).index(policy), *margins
+        settings: tuple[Any, ...] = self.scale, self.penalty, cap, get_args(Policy).index(policy), *margins
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
         most_nodes = min(max_nodes or 2**30, 2**30, memory // 3 // NODE_BYTES)
         most_expanded = 2**62 if max_steps is None else -(-max_steps // self.steps_per_count)

@@ -24,7 +24,7 @@ def pagerank(items: np.ndarray, n_items: int) -> np.ndarray:
     def spread(values: np.ndarray) -> np.ndarray:  # the graph's matrix is never built
         return columns @ (rows @ values) - counts * values
 
-    even, degree = (counts > 0) / max(np.count_nonzero(counts), 1), spread(np.ones(n_items))
+    even, degree = (counts > 0) / max(int(np.count_nonzero(counts)), 1), spread(np.ones(n_items))
     rank = even
     for _ in range(MOST_ITERATIONS):
         passed = spread(np.where(degree > 0, rank / np.maximum(degree, 1), 0)) + even * rank[degree == 0].sum()

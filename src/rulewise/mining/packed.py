@@ -82,7 +82,7 @@ class Packed:
         valid = np.concatenate([self.valid, other.valid])
         both = Packed(bits, valid, np.zeros_like(valid), runs, other.n_classes)
         # Small additions are mostly padding. Merging reads every row, so it waits until they slow the counts.
-        if len(runs) < 8 * other.n_classes + valid.size // 32:
+        if len(runs) < 24 * other.n_classes + valid.size // 32:
             return both
         run = both._run_of_word.repeat(64)[unpacked(valid)]
         return self._merged(bits, valid, runs[run, CLASS], runs[run, WEIGHT], other.n_classes)
@@ -131,7 +131,7 @@ def _binary_digits(totals: np.ndarray) -> list[tuple[int, np.ndarray]]:
     High digits are rare, and a word for each would be mostly padding. So the last weight used is repeated instead.
     """
     unit = int(np.gcd.reduce(totals))
-    rest, digits, spent = totals // unit, [], 0
+    rest, digits, spent = totals // unit, list[np.ndarray](), 0
     best: tuple[int, int, np.ndarray] | None = None
     while n_bits := int(rest.sum()):
         if best is None or spent + -(-n_bits // 64) < best[0]:

@@ -1,18 +1,17 @@
 """The pool of antecedents from which CORELS, BRL, SBRL and CLASSY choose their lists."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from rulewise import threads
-from rulewise.engines.block import Layout
+from rulewise.engines.block import Block, Layout
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels.packed import tally
 from rulewise.mining.levels import Search
 from rulewise.mining.mine import min_counts
 from rulewise.mining.packed import Packed
-from rulewise.rules.counting import captured, majority, recount
 from rulewise.rules.table import Rules, concatenate
 
 COUNTS_PER_CANDIDATE = 8  # a search holds a count for each antecedent and class, and these must fit the budget too
@@ -40,19 +39,10 @@ class Pool:
         first = np.flatnonzero(np.append(len(self) > 0, (heads[1:] != heads[:-1]).any(axis=1)))
         return heads[first], np.append(first, len(self)), self.items[ends]
 
-    def packed(self, data: Dataset) -> tuple[Packed, float]:
-        """All training rows, as far as the pool tells them apart, and the rows that a weight of 1 stands for."""
+    def packed(self, block: Block) -> tuple[Packed, int]:
+        """A block's rows, as far as the pool tells them apart, and the count in the block that a weight of 1 is."""
         used = np.unique(self.items)
-        rows, divisor = Packed.of(data.block(self.layout), items=used[used >= 0]).in_lowest_terms()
-        return rows, divisor / data.unit
-
-    def rules(self, chosen: list[int], data: Dataset, prior: float | np.ndarray = 1.0) -> tuple[Rules, int]:
-        """These antecedents as a list, and its default. Each gets the likeliest class of the rows that it captures."""
-        zeros = np.zeros(len(chosen))
-        blank = self.items[chosen], zeros.astype(np.int32), zeros, zeros
-        rules = Rules(data.schema, self.layout.conditions, data.class_counts, *blank)
-        labels = majority(captured(rules, data) + prior, data.class_counts).astype(np.int32)
-        return recount(replace(rules, label=labels[:-1]), data), int(labels[-1])
+        return Packed.of(block, items=used[used >= 0]).in_lowest_terms()
 
 
 def count_pool(tree: tuple[np.ndarray, ...], rows: Packed, among: np.ndarray) -> np.ndarray:
