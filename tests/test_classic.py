@@ -256,6 +256,17 @@ def test_ten_rules_still_predict_well(name):
     assert len(model.rules_) <= 10 and model.score(X, y) > 0.65
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_costs_lower_the_held_out_cost_of_german_credit(name):
+    X, y = suite("credit-g")
+
+    def cost(**options):
+        model = getattr(rw, name)(max_length=3, **options).fit(X[:700], y[:700])
+        return np.where(y[700:] == "bad", 5, 1) @ (model.predict(X[700:]) != y[700:])
+
+    assert min(cost(costs={"bad": 5}), cost(class_weight={"bad": 5})) < cost()
+
+
 def test_partial_classification_abstains_outside_its_rules(tmp_path):
     X, y = mixed(1000, n_classes=3)
     model = rw.PartialClassifier(classes=["good"]).fit(X, y)

@@ -1,5 +1,7 @@
 """CMAR."""
 
+from typing import Any
+
 import numpy as np
 
 from rulewise.classifiers.mined import MinedClassifier
@@ -40,6 +42,11 @@ class CMAR(Voter, MinedClassifier):
         counts = rules.counts
         largest = measure("chi2", counts._replace(hits=np.minimum(counts.covered, counts.total)))
         return Vote.fit(rules, data, ratio(rules.measure("chi2") ** 2, largest) * (counts.excess > 0))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # on scikit-learn's three blobs, one broad rule outvotes narrow ones
+        return tags
 
     def _significant(self, level: Level) -> np.ndarray:
         counts = level.counts

@@ -26,6 +26,7 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 _MEMBER = re.compile(rf"\s*({_STRING}|[^,]*)\s*(?:,|\Z)", re.DOTALL)
 _SIGN = re.compile(r"<=|>=|!=|==|[<>=]|(?<=\s)(?:(?i:not in|in)(?=\s*\{)|(?i:is (?:not )?missing)\Z|IS(?=\s))")
 _BOUND = re.compile(r"([^<]+)(<=?)(.+)", re.DOTALL)
+_NO_LABEL = re.compile(r'[{}<>="]|\b(?:AND|THEN|missing)\b', re.IGNORECASE)
 _NOT = re.compile(r"(?i:NOT)\s*\((.*)\)", re.DOTALL)
 _TAIL = re.compile(r" (?=[(+-]\d)")
 _OVERRULED = re.compile(r" \(\d[\d,.]* rows?(?:, \d+%)? (.+), but this costs less\)")
@@ -139,7 +140,8 @@ def _comparison(name: str, sign: str, right: str, schema: Schema) -> Condition:
     if sign.endswith("missing"):
         return Condition(column, negated=sign == "is missing")
     if sign == "is":
-        if not (label := _unquoted(right)):
+        label = _unquoted(right)
+        if not label or _NO_LABEL.search(label):  # the schema cannot vouch for it, so it must not swallow other text
             raise RulewiseError("IS needs the name of a fuzzy set")
         return Condition(column, label=label)
     negated = sign in ("!=", "not in")
@@ -147,7 +149,7 @@ def _comparison(name: str, sign: str, right: str, schema: Schema) -> Condition:
         if sign[0] in "<>":
             raise RulewiseError(f"column {feature.name!r} is nominal; test it with =, !=, in or not in")
         values = _members(right) if sign.endswith("in") else [right]
-        codes = dict.fromkeys(_code(value, feature, f"value of {feature.name}") for value in values)
+        codes = dict.fromkeys(_code(value, feature, f"value of {feature.name!r}:") for value in values)
         return Condition(column, tuple(codes), negated=negated)
     if sign.endswith("in"):
         raise RulewiseError(f"column {feature.name!r} is numeric; test it with <, <=, >, >=, = or !=")
