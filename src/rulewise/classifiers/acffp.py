@@ -59,9 +59,11 @@ class ACFFP(FuzzyClassifier, MinedClassifier):
         by_column: dict[int, list[FuzzySet]] = {j: [] for j in data.cuts}
         for fuzzy_set in sets:
             by_column[fuzzy_set.column].append(fuzzy_set)
+        # The miner's items are the intervals between cuts, so these become the values that fit each set best.
         data.cuts = {j: [_crossing(*pair) for pair in pairwise(own)] for j, own in by_column.items()}
         select = _Candidates(self.min_chi2, not sets, np.full(data.n_classes, np.inf))
-        rules = self.mine(data, select=Capped(select, AUTO_LENGTH if self.max_length == "auto" else None))
+        capped = Capped(select, AUTO_LENGTH if self.max_length == "auto" else None)
+        rules = self.mine(data, select=capped, also=f"min_chi2={self.min_chi2}")
         named = [
             c if c.values else by_column[c.column][np.searchsorted(data.cuts[c.column], c.high)].condition
             for c in rules.conditions

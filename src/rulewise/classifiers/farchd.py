@@ -73,6 +73,9 @@ class FARCHD(FuzzyClassifier):
     in_memory = True
     per_class = True
     quick_parameters = {"max_evaluations": 600}  # noqa: RUF012
+    expected_failed_checks = {  # noqa: RUF012
+        "check_class_weight_classifiers": "the fitness demands a rule for every class, however little it weighs"
+    }
 
     def learn(self, data: Dataset) -> FuzzyVote:
         min_counts = self._supports(data) * data.class_counts
@@ -131,7 +134,7 @@ class FARCHD(FuzzyClassifier):
 
     def tuned(self, rules: Rules, sets: list[FuzzySet], data: Dataset) -> tuple[Rules, list[FuzzySet]]:
         """The selected rules, still with their old counts, and all sets with those that these test shifted."""
-        seed = int(np.random.default_rng().integers(2**32)) if self.random_state is None else int(self.random_state)
+        seed = int(np.random.default_rng(self.random_state).integers(2**32))
         judge = Fitness(rules, sets, data, self.sample_size, seed)
         limits = self.population_size, self.max_evaluations, float(self.alpha), int(self.bits_per_gene)
         best = evolve(judge, *limits, seed, data.progress)

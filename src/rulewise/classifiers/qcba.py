@@ -14,7 +14,7 @@ from rulewise.model.first_match import FirstMatch
 from rulewise.model.fuzzy_vote import FuzzyVote
 from rulewise.parameters import Within
 from rulewise.rules import refining
-from rulewise.rules.counting import captured, majority, recount
+from rulewise.rules.counting import default_class, largest_class, recount
 from rulewise.rules.pruning import best_subset
 from rulewise.rules.table import Rules
 
@@ -58,8 +58,7 @@ class QCBA(MinedClassifier):
         rules = self.refined(self.first_rules(data), data).ranked_by("-confidence", "-support", "length")
         if self.post_prune:
             rules = refining.post_prune(rules, data)
-        left = captured(rules, data)[-1] if self.post_prune else data.class_counts
-        default = int(majority(left, data.class_counts))
+        default = default_class(rules, data) if self.post_prune else largest_class(data)
         # Costs decide by probabilities, which a rule of the default class need not share with the default.
         overlap = self.overlap_pruning if self.costs is None else None
         if overlap == "transaction":

@@ -51,7 +51,7 @@ class RCAR(MinedClassifier):
 
     def learn(self, data: Dataset) -> Scorecard:
         rules = self.mine(data, select=Capped(every_rule, AUTO_LENGTH if self.max_length == "auto" else None))
-        seed = int(np.random.default_rng().integers(2**32)) if self.random_state is None else self.random_state
+        seed = int(np.random.default_rng(self.random_state).integers(2**32))
         x = Indicators.of(rules, data, self.n_folds, seed)
         if len(x.label) * data.n_classes * (self.n_folds if self.penalty is None else 1) > MOST_SCORES:
             raise RulewiseError(

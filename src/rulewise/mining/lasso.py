@@ -115,11 +115,13 @@ def _steepness(fits: list[Fit]) -> np.ndarray:
 
 
 def _pool(fits: list[Fit]) -> np.ndarray:
-    """The features that are most likely to join."""
-    if len(fits[0].x.rules) <= POOL:
+    """The features that have a weight or are most likely to get one."""
+    weighted = [part.features[part.weights != 0] for fit in fits for part in fit.parts.values()]
+    size = POOL + len(np.unique(np.concatenate(weighted)))
+    if len(fits[0].x.rules) <= size:
         return np.arange(len(fits[0].x.rules))
     steepness = _steepness(fits)
-    return np.flatnonzero(steepness >= np.partition(steepness, -POOL)[-POOL])
+    return np.flatnonzero(steepness >= np.partition(steepness, -size)[-size])
 
 
 def _enlist(fits: list[Fit], pool: np.ndarray, bar: float) -> list[Fit]:

@@ -13,7 +13,7 @@ from rulewise.engines.dataset import Dataset
 from rulewise.model.base import Cells, Model, Reasons, put_first
 from rulewise.model.stored import read_array, read_number, require, store_array
 from rulewise.model.vote import with_defaults
-from rulewise.rules.counting import majority
+from rulewise.rules.counting import largest_class
 from rulewise.rules.fuzzy_counting import FuzzyRows, fuzzy_votes, winners
 from rulewise.rules.fuzzy_sets import FuzzySet, corners
 from rulewise.rules.table import Rules, evidence
@@ -44,25 +44,18 @@ class FuzzyVote(Model):
     def fit(cls, rules: Rules, data: Dataset, sets: Sequence[FuzzySet], weights: np.ndarray) -> Self:
         """The vote of ranked rules that `FuzzyRows` has counted. The default is the majority."""
         points = np.maximum(np.rint(weights * SCALE), weights > 0)
-        return cls(rules.compact(), tuple(sets), points, int(majority(data.class_counts, data.class_counts)))
+        return cls(rules.compact(), tuple(sets), points, largest_class(data))
 
     def rebuilt(self, rules: Rules, data: Dataset, weigh: Callable[[Rules], np.ndarray] | None = None) -> Self:
         """`weigh` gives the rules' weights. Without it a rule keeps its weight, and a new one gets its confidence."""
-        if rules.schema is not self.schema:
-            names = self.schema.names
-            kept = [s for s in self.sets if names[s.column] in rules.schema.names]
-            sets = [replace(s, column=rules.schema.position(names[s.column])) for s in kept]
-        else:
-            sets = list(self.sets)
-        whole_sets = {(s.column, s.label): s.condition for s in sets}
-        rules = replace(rules, conditions=[whole_sets.get((c.column, c.label), c) for c in rules.conditions])
-        rules = FuzzyRows(data, sets).recount(rules)
+        by_label = {(s.column, s.label): s.condition for s in self.sets}  # a rule read from text has only the label
+        rules = replace(rules, conditions=[by_label.get((c.column, c.label), c) for c in rules.conditions])
+        rules = FuzzyRows(data, self.sets).recount(rules)
         if weigh is not None:
-            return self.fit(rules, data, sets, weigh(rules))
+            return self.fit(rules, data, self.sets, weigh(rules))
         old = {(frozenset(r.conditions), r.label): w for r, w in zip(self, self.weights.tolist(), strict=True)}
-        return self.fit(
-            rules, data, sets, np.array([old.get((frozenset(r.conditions), r.label), r.confidence) for r in rules])
-        )
+        weights = [old.get((frozenset(r.conditions), r.label), r.confidence) for r in rules]
+        return self.fit(rules, data, self.sets, np.array(weights))
 
     @property
     def weights(self) -> np.ndarray:

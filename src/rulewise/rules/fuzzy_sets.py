@@ -12,7 +12,7 @@ import numpy as np
 from rulewise.data.conditions import Condition, quoted
 from rulewise.data.histogram import Histogram
 from rulewise.data.schema import EPOCH, Feature, Schema
-from rulewise.errors import unknown
+from rulewise.errors import RulewiseError, unknown
 
 CRISP = -math.inf, 0.0, math.inf  # the corners of a condition that a cell passes fully or not at all
 _HEDGES = [[], [""], ["very ", ""], ["very ", "", "fairly "], ["extremely ", "very ", "", "fairly "]]
@@ -71,8 +71,10 @@ def corners(conditions: Sequence[Condition], sets: Sequence[FuzzySet], schema: S
     known = {(s.column, s.label): (s.left, s.peak, s.right) for s in sets}
     for c in conditions:
         if c.label and (c.column, c.label) not in known:
-            choices = [s.label for s in sets if s.column == c.column]
-            raise unknown(f"fuzzy set of {quoted(schema.names[c.column])}", c.label, choices)
+            name, choices = schema.names[c.column], [s.label for s in sets if s.column == c.column]
+            if not choices:
+                raise RulewiseError(f"the model has no fuzzy sets for {name!r}; compare it with =, <= or >")
+            raise unknown(f"fuzzy set of {quoted(name)}", c.label, choices)
     return np.array([known[c.column, c.label] if c.label else CRISP for c in conditions]).reshape(-1, 3)
 
 
