@@ -12,6 +12,7 @@ _HOMES = {
     "G3PLSC": "mining.g3p_lsc",
     "Grammar": "mining.grammar",
     "RuleClassifier": "classifiers.base",
+    "cross_validate": "report.evaluation",
     "evaluate": "report.evaluation",
     "load": "classifiers.storage",
     "mine_rules": "mining.mine",

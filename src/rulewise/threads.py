@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
@@ -50,6 +50,19 @@ def limit(n_jobs: int | None) -> Iterator[None]:
         yield
     finally:
         _limit.reset(token)
+
+
+@cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For small linear algebra, whose last bits would depend on the threads, and whose idle ones would spin."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 def fold(work: Callable[[T], R], tasks: Sequence[T], add: Callable[[R, R], R]) -> R:

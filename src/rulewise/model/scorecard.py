@@ -6,8 +6,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from rulewise import threads
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels.decide import add_points
+from rulewise.mining.bins import Matcher
+from rulewise.mining.softmax import RIDGE, Fitter
 from rulewise.model.base import DEFAULT, Cells, Model, Reasons
 from rulewise.model.stored import read_array, read_number, store_array
 from rulewise.rules.counting import class_counts
@@ -28,23 +31,36 @@ class Scorecard(Model):
     way = "scorecard"
 
     @classmethod
-    def fit(cls, rules: Rules, data: Dataset, weights: np.ndarray, intercept: np.ndarray, scale: float) -> Self:
+    def fit(
+        cls, rules: Rules, data: Dataset, weights: np.ndarray, intercept: np.ndarray, scale: float, keep: bool = False
+    ) -> Self:
         """The scorecard of a softmax model, with its log odds times `scale` rounded to points.
 
-        A rule's class becomes the one that it favours most, and a rule left without points is dropped.
+        A rule's class becomes the one that it favours most, and a rule left without points is dropped, unless `keep`.
         """
         points = np.rint(weights * scale).astype(np.int64)
         if data.n_classes == 2:  # only the difference counts, so one class gets it all
             points -= points.min(axis=1, keepdims=True)
         base = np.rint((intercept - intercept.min()) * scale).astype(np.int64)
-        rules, points = rules[points.any(axis=1)], points[points.any(axis=1)]
+        kept = points.any(axis=1) | keep
+        rules, points = rules[kept], points[kept]
         counts = class_counts(rules, data)
         label = np.where(points == points.max(axis=1, keepdims=True), counts, -1).argmax(axis=1).astype(np.int32)
         counted = {"label": label, "hits": counts[np.arange(len(label)), label], "covered": counts.sum(axis=1)}
         return cls(replace(rules, class_counts=data.class_counts, **counted).compact(), points, base, scale)
 
-    def rebuilt(self, rules: Rules, data: Dataset) -> Self:
-        raise NotImplementedError
+    def rebuilt(self, rules: Rules, data: Dataset, ridge: float = RIDGE) -> Self:
+        """All points are fitted anew. A rule gives them to its own class, and to those that it gave them to before."""
+        given = {frozenset(rule.conditions): points for rule, points in zip(self.table, self.points, strict=True)}
+        free = np.eye(data.n_classes, dtype=np.bool_)[rules.label] | (data.n_classes == 2)
+        for row, rule in zip(free, rules, strict=True):
+            before = {self.schema.classes[c] for c in np.flatnonzero(given.get(frozenset(rule.conditions), 0))}
+            row |= np.array([label in before for label in data.schema.classes])
+        layout, items = data.bitmaps(rules.conditions, rules.items)
+        fitter, always = Fitter(data, layout, ridge), np.full((1, items.shape[1]), -1, np.int32)
+        with threads.one_blas_thread():
+            values = fitter.fit(fitter.start(Matcher(np.vstack([always, items])), free), 1e-4)[0].values
+        return self.fit(rules, data, values[1:], values[0], self.scale, keep=True)
 
     @property
     def n_points(self) -> int:

@@ -1,0 +1,46 @@
+"""RuleVote, the default classifier."""
+
+import math
+
+from rulewise import threads
+from rulewise.classifiers.sized import SizedClassifier
+from rulewise.engines.dataset import Dataset
+from rulewise.mining.bins import Bins
+from rulewise.mining.softmax import RIDGE
+from rulewise.mining.vote_search import VoteSearch
+from rulewise.model.base import Model
+from rulewise.model.scorecard import Scorecard
+from rulewise.parameters import Positive
+from rulewise.rules.table import Rules
+
+SCALE = 10 / math.log(2)  # ten points double the odds
+
+
+class RuleVote(SizedClassifier):
+    """A scorecard: a page of rules that add points to classes, fitted for calibrated probabilities.
+
+    The rules, their cuts and their points are chosen together, for the least log loss plus a price for each
+    condition and each point. The printed points are the model.
+
+    Parameters
+    ----------
+    shrinkage : the ridge penalty on the points, in log odds. It matters most for rules with few rows, and falls, to
+        `shrinkage_`, by up to ten times where the data has crisp rules.
+    """
+
+    shrinkage: Positive = RIDGE
+
+    def learn(self, data: Dataset) -> Scorecard:
+        bins = Bins(data, self.max_length)
+        search = VoteSearch(bins, self.penalty, self._budget, self.random_state, self.shrinkage)
+        with threads.one_blas_thread():
+            card = search.run()
+            card = search.fitted(card.rules, card.points.values, card.points.free, 1e-3)
+        data.notes["shrinkage_"] = search.fitter.ridge
+        order = sorted(range(1, len(card.rules)), key=lambda r: (len(card.rules[r]), card.rules[r]))
+        rules, values = bins.rules([card.rules[r] for r in order], [0] * len(order)), card.points.values
+        return Scorecard.fit(rules, data, values[order], values[0], SCALE)
+
+    def rebuild(self, model: Model, rules: Rules, data: Dataset) -> Model:
+        assert isinstance(model, Scorecard)
+        return model.rebuilt(rules, data, self.facts_["shrinkage_"])
