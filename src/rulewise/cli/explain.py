@@ -32,7 +32,7 @@ def explain(
     """
     common.check_table_output(output, model, data)
     classifier = common.load_model(model, quiet)
-    rows = common.open_rows(data, reading, engine, engine_settings, like=classifier)
+    rows = common.open_rows(data, reading, engine, engine_settings, like=classifier, keep=keep)
     if row:
         batches = _chosen(classifier, rows, sorted(set(row)), keep)
     else:

@@ -27,6 +27,6 @@ def predict(
     """
     common.check_table_output(output, model, data)
     classifier = common.load_model(model, quiet)
-    rows = common.open_rows(data, reading, engine, engine_settings, like=classifier)
+    rows = common.open_rows(data, reading, engine, engine_settings, like=classifier, keep=keep)
     methods = ["predict", "predict_proba"] if proba else ["predict"]
     common.put_table(common.answers(classifier, rows, methods, keep), output, as_json)

@@ -27,12 +27,12 @@ _JAVA_FIELDS = {
 
 @dataclass
 class Attribute:
-    """A nominal attribute that lists no `values` takes them from the rows. `spellings` are the values as written."""
+    """A nominal attribute that lists no `values` takes them from the rows. `spellings` has the codes as written."""
 
     name: str
     kind: Literal["number", "nominal", "string", "date"]
     values: dict[str, int] | None = None
-    spellings: list[str] = field(default_factory=list)
+    spellings: dict[str, int] = field(default_factory=dict)
     date_format: str = "ISO8601"
 
 
@@ -134,7 +134,7 @@ def _attribute(text: str) -> Attribute:
     if not found:
         raise RulewiseError(f"@attribute needs a name and a type, but has {shown(text)}")
     name, rest = unquoted(found[1]), found[2]
-    if weight := _WEIGHT.search(rest, 1):
+    if rest.rfind("{") > 0 and (weight := _WEIGHT.search(rest, 1)):
         rest = rest if rest[: weight.start()].strip().lower() == "nominal" else rest[: weight.start()]
     word = re.match(r"[A-Za-z]*", rest)[0].lower()  # type: ignore[index]
     detail = rest[len(word) :].strip()
@@ -151,8 +151,9 @@ def _attribute(text: str) -> Attribute:
     if word in ("", "nominal") and (not detail or detail[0] + detail[-1] in ("{}", "[]")):
         inner = detail[1:-1].strip()
         by_comma = split_at_commas(inner) if "," in inner else None
-        spellings = [token for token in by_comma or split_at_spaces(inner) if token]
-        values = {value: code for code, value in enumerate(dict.fromkeys(map(unquoted, spellings)))}
+        values: dict[str, int] = {}
+        tokens = filter(None, by_comma or split_at_spaces(inner))
+        spellings = {token: values.setdefault(unquoted(token), len(values)) for token in tokens}
         return Attribute(name, "nominal", values or None, spellings)
     raise RulewiseError(f"the attribute {shown(name)} has the unknown type {shown(rest)}")
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
 
 from rulewise import threads
 from rulewise.data.reading.columns import ARROW_TYPES, Reading, convert, trimmed
-from rulewise.data.reading.delimited import open_delimited
+from rulewise.data.reading.delimited import joined, open_delimited
 from rulewise.data.reading.grid import Grid
 from rulewise.data.reading.guessing import decide
 from rulewise.data.reading.known import Known, folded
@@ -16,6 +17,8 @@ from rulewise.data.reading.numbers import is_missing
 from rulewise.data.reading.options import Options
 from rulewise.data.reading.streams import as_utf8, blocks, named_errors
 from rulewise.errors import RulewiseError, listing
+
+PLANNED_PIECES = 4
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,10 @@ class Plan:
 
 
 def plan_csv(file: IO[bytes], name: str, options: Options = Options(), like: Any = None) -> Plan:
-    """Decide each column from the file's first 8 MB or, if it is empty there, from where it first has cells."""
+    """Decide each column from the file's first 16 MB or, if it is empty there, from where it first has cells."""
     with named_errors(name):
         separator, grids = open_delimited(as_utf8(blocks(file), options.encoding), options)
-        grid = next(grids)
+        grid = joined(list(islice(grids, PLANNED_PIECES)))
         known = Known.of(list(grid.columns), options, like)
         readings: dict[str, Reading] = {}
         waiting = list(grid.columns)

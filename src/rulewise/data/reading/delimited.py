@@ -12,7 +12,7 @@ from itertools import chain, islice
 import pyarrow as pa
 import pyarrow.csv
 
-from rulewise.data.reading.grid import HEAD_ROWS, Grid, column_names, find_header, make_grid
+from rulewise.data.reading.grid import HEAD_ROWS, Grid, column_names, find_header, first_data_row, make_grid
 from rulewise.data.reading.options import Options
 from rulewise.data.reading.streams import LONGEST_ROW, count_lines, last_line_end, pieces
 from rulewise.errors import RulewiseError
@@ -101,7 +101,7 @@ class Dialect:
         try:
             return pyarrow.csv.read_csv(
                 pa.BufferReader(text),
-                pyarrow.csv.ReadOptions(column_names=keys, block_size=max(2**21, 2**12 * len(keys))),
+                pyarrow.csv.ReadOptions(column_names=keys, block_size=max(2**20, 2**12 * len(keys))),
                 pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in text),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
@@ -161,7 +161,7 @@ def open_delimited(parts: Iterator[bytes], options: Options) -> tuple[str, Itera
     start = find_header([row for _, row in head], options)
     names = column_names([row for _, row in head[start:]], options, f"line {line + head[start][0]:,}")
     dialect = Dialect(separator, names, ["", *options.missing])
-    first_row = start + (options.header is not False)
+    first_row = first_data_row([row for _, row in head], start, options)
     above = head[first_row][0] if first_row < len(head) else count_lines(text) + 1
     if any("\n" in name for name in names):
         dialect.refuse_open_quote(line, text[: len(text) - len(_without_lines(text, above))])

@@ -18,8 +18,9 @@ from rulewise.data.reading.grid import Grid
 from rulewise.data.reading.guessing import decide
 from rulewise.data.reading.known import Known, as_text, has_kind, in_model_type
 from rulewise.data.reading.options import Kind, Options, shown
+from rulewise.data.reading.parquet import read_parquet
 from rulewise.data.reading.sheets import read_sheet
-from rulewise.data.reading.streams import as_utf8, blocks, named_errors, peeked
+from rulewise.data.reading.streams import as_utf8, blocks, named_errors, peeked, within_memory
 from rulewise.data.table import WEIGHT
 from rulewise.errors import RulewiseError
 from rulewise.files import PathLike
@@ -69,7 +70,7 @@ def read_table(
     skip_rows : the lines above the header. Unset, titles are found and left out with a warning.
     missing : cells that count as missing in every column, besides empty ones.
     types : "number", "date" or "text" for some columns, by name.
-    sheet : the sheet of a workbook; unset, the first that has cells.
+    sheet : the sheet of a workbook; unset, the first that is not much smaller than the largest.
 
     Returns
     -------
@@ -104,9 +105,9 @@ def _opened(path: PathLike | IO[bytes]) -> AbstractContextManager[IO[bytes]]:
 
 def _read(file: IO[bytes], name: str, options: Options, like: Any) -> pd.DataFrame:
     suffix = Path(name.lower().removesuffix(".gz")).suffix
-    start, parts = peeked(blocks(file))
+    start, parts = peeked(within_memory(blocks(file)))
     if suffix == ".parquet" or (start.startswith(b"PAR1") and start[4:5] in (b"\x15", b"\x19")):
-        return _frame(_parquet(parts), {}, options, like)
+        return _frame(Grid(read_parquet(b"".join(parts)), _row), {}, options, like)
     if start.startswith(_WORKBOOKS):
         return _frame(read_sheet(b"".join(parts), options), {}, options, like, ",")
     if other := next((what for magic, what in _OTHER_FORMATS.items() if start.startswith(magic)), None):
@@ -121,22 +122,6 @@ def _read(file: IO[bytes], name: str, options: Options, like: Any) -> pd.DataFra
 
 def _row(row: int) -> str:
     return f"row {row + 1:,}"
-
-
-def _parquet(parts: Iterable[bytes]) -> Grid:
-    import pyarrow.parquet as pq
-
-    content = b"".join(parts)
-    try:
-        file = pq.ParquetFile(pa.BufferReader(content))
-        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-        table = pa.Table.from_batches(file.iter_batches(2**18), file.schema_arrow)  # in steps, for Ctrl-C
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise RulewiseError(f"it is not a Parquet file, or is damaged ({str(error).splitlines()[0]})") from None
-    if len(set(table.column_names)) < table.num_columns:
-        raise RulewiseError("the names of its columns must differ")
-    unnamed_index = [name for name in index if isinstance(name, str) and name.startswith("__index_level_")]
-    return Grid({name: table[name] for name in table.column_names if name not in unnamed_index}, _row)
 
 
 def _frame(

@@ -17,6 +17,7 @@ from rulewise.errors import RulewiseError
 
 HEAD_ROWS = 200  # that are looked at to find the header
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal):?")
+_UNIT = re.compile(r"-+|\([^\d()]+\)|\[[^\d\[\]]+\]")
 _NO_HEADER = "pass header=False (--no-header) if it has none, or header=True (--header) if these are names"
 
 
@@ -64,6 +65,22 @@ def find_header(rows: Sequence[Sequence[str]], options: Options) -> int:
         title = next(cell for cell in rows[used[0]] if cell.strip())
         warn(f"left out what is above the header, from {shown(title)} on; skip_rows (--skip-rows) sets where it is")
     return start
+
+
+def first_data_row(rows: Sequence[Sequence[str]], start: int, options: Options) -> int:
+    """The position after the header at `start`, and after a row of units or dashes below it."""
+    if options.header is False:
+        return start
+    below = [cell.strip() for row in rows[start + 1 : start + 2] for cell in row]
+    marks = [cell for cell in below if cell]
+    if not marks or not all(map(_UNIT.fullmatch, marks)) or (len(marks) == len(below) and set(marks) == {"-"}):
+        return start + 1
+    columns = [j for j, cell in enumerate(below) if cell]
+    later = [row[j].strip() for row in rows[start + 2 : start + 5] for j in columns if j < len(row)]
+    if not later or any(map(_UNIT.fullmatch, later)):
+        return start + 1
+    warn(f"left out the row below the header, which has only units or dashes, such as {shown(marks[0])}")
+    return start + 2
 
 
 def column_names(rows: Sequence[Sequence[str]], options: Options, place: str) -> list[str]:

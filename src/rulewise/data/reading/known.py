@@ -40,9 +40,10 @@ class Known:
             elif feature.kind != "unused":
                 stated[feature.name] = replace(blank, kind=feature.kind)
         for name, kind in (options.types or {}).items():
-            if names.get(name, name) not in names.values():
+            own = names.get(name) or next((new for new in names.values() if folded(new) == folded(str(name))), None)
+            if own is None:
                 raise unknown("column", name, names.values())
-            stated.setdefault(names.get(name, name), replace(blank, kind=kind))
+            stated.setdefault(own, replace(blank, kind=kind))
         stated[WEIGHT] = replace(blank, kind="number")
         spare = frozenset(names.values()) - stated.keys() if like is not None else frozenset()
         return cls(names, stated, spare, target if target in names.values() else None)

@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from rulewise.data.reading.dates import MOMENT
-from rulewise.data.reading.grid import HEAD_ROWS, Grid, column_names, find_header, make_grid
+from rulewise.data.reading.grid import HEAD_ROWS, Grid, column_names, find_header, first_data_row, make_grid
 from rulewise.data.reading.options import Options, warn
+from rulewise.data.reading.streams import require_memory
 from rulewise.data.table import spelled
 from rulewise.errors import RulewiseError, listing, unknown
 
@@ -21,7 +22,7 @@ def read_sheet(content: bytes, options: Options) -> Grid:
     head = [list(map(_text, row)) for row in rows[above : above + HEAD_ROWS]]
     start = find_header(head, options)
     names = column_names(head[start:], options, f"row {above + start + 1:,}")
-    above += start + (options.header is not False)
+    above += first_data_row(head, start, options)
     columns = zip(*rows[above:], strict=True) if rows[above:] else [()] * len(names)
     arrays = [_column(cells, options) for cells in columns]
     return make_grid(names, arrays, lambda row: f"row {above + row + 1:,}", last=True)
@@ -32,18 +33,27 @@ def _rows(content: bytes, name: str | None) -> list[list[Any]]:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if name is not None:
-            if name not in book.sheet_names:
-                raise unknown("sheet", name, book.sheet_names)
-            return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        if name is not None and name not in book.sheet_names:
+            raise unknown("sheet", name, book.sheet_names)
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        filled = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+        mergeable = content.startswith(b"\xd0") or b"xl/" in content  # all but OpenDocument
+        sheets = (book.get_sheet_by_name(one, load_merged_cells=mergeable) for one in ([name] if name else visible))
+        filled = [sheet for sheet in sheets if sheet.height]
     except CalamineError as error:
         raise RulewiseError(f"it is not a workbook, or is damaged or locked ({error})") from None
-    if len(filled) > 1:
-        others = listing(sheet.name for sheet in filled[1:])
-        warn(f"read the sheet {filled[0].name!r} and not {others}; sheet (--sheet) chooses another")
-    return filled[0].to_python(skip_empty_area=False) if filled else []
+    if not filled:
+        return []
+    largest = max(sheet.height * sheet.width for sheet in filled)
+    chosen = next(sheet for sheet in filled if 4 * sheet.height * sheet.width >= largest)  # not a cover or notes
+    if others := [sheet.name for sheet in filled if sheet is not chosen]:
+        warn(f"read the sheet {chosen.name!r} and not {listing(others)}; sheet (--sheet) chooses another")
+    require_memory(16 * (chosen.total_height + 1) * (chosen.total_width + 1))
+    rows = chosen.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in chosen.merged_cell_ranges or ():
+        if left == right and top < len(rows) and left < len(rows[top]):  # one value for several rows
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return rows
 
 
 def _text(cell: Any) -> str:

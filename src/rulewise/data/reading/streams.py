@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ import numpy as np
 
 from rulewise.errors import RulewiseError
 
-PIECE = 2**23
+PIECE = 2**22
 LONGEST_ROW = 2**28
 _MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
@@ -27,6 +28,23 @@ def named_errors(name: str) -> Iterator[None]:
         raise RulewiseError(f"{name}: {error}") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise RulewiseError(f"{name}: the gzip file is damaged or cut short ({error})") from None
+
+
+def require_memory(n_bytes: int) -> None:
+    """Refuse a table that would not fit. It is held about three times over while it is read."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+    if n_bytes > memory // 4:
+        raise RulewiseError(
+            f"it holds over {memory / 4e9:.1f} GB, a quarter of this machine's memory; "
+            "CSV and Parquet of any size can be streamed with rw.scan (--engine local)"
+        )
+
+
+def within_memory(parts: Iterator[bytes]) -> Iterator[bytes]:
+    size = 0
+    for part in parts:
+        require_memory(size := size + len(part))
+        yield part
 
 
 class _Resumed:
