@@ -1,0 +1,134 @@
+"""Mining on Spark beside MLlib's FPGrowth, and how a fit scales on a cluster
+
+The cluster is a master and two executor processes of one core each. To run one table, or Flink's:
+python -m benchmarks.cluster --help
+"""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import rulewise as rw
+from benchmarks.common import data_sets, print_table
+from benchmarks.generate import generate, group
+from benchmarks.mining import categorical
+
+SUPPORT, CONFIDENCE = 0.01, 0.5
+CASES = {"adult": [1, 30, 100], "magic": [100]}  # repeats of the rows
+FILE_ROWS = 5_000_000
+
+
+def timed(work, repeats=3, enough=15.0):
+    """The median time of up to `repeats` calls, stopping once they took `enough` seconds, and the last result."""
+    times = []
+    while len(times) < repeats and sum(times) < enough:
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), result
+
+
+def start_spark():
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    config = {"spark.scheduler.minRegisteredResourcesRatio": 1, "spark.cores.max": 2, "spark.executor.memory": "4g"}
+    return rw.scan(group(0, 10), "spark", cluster="local-cluster[2,1,4096]", config=config).session
+
+
+def fp_growth(baskets):
+    """Only the frequent item sets. Making rules of them is left out of its time."""
+    from pyspark.ml.fpm import FPGrowth
+
+    return FPGrowth(minSupport=SUPPORT).fit(baskets).freqItemsets.toArrow()
+
+
+def class_rules(itemsets, meanings):
+    counts = dict(zip(map(frozenset, itemsets["items"].to_pylist()), itemsets["freq"].to_pylist(), strict=True))
+    heads = {item for item, (name, _) in enumerate(meanings) if name == "class"}
+    return {
+        (frozenset("{} = {}".format(*meanings[item]) for item in items - heads), meanings[head][1], hits)
+        for items, hits in counts.items()
+        for head in items & heads
+        if len(items) > 1 and hits >= CONFIDENCE * counts[items - heads]
+    }
+
+
+def beside_mllib(spark, name, X, y, repeats):
+    """Both start from a cached DataFrame: ours of text columns, and FPGrowth's of lists of item numbers."""
+    from pyspark.sql import functions
+
+    table = X.assign(**{"class": y}).rename(columns=lambda column: column.replace(".", "_"))
+    meanings = [(column, str(value)) for column, cells in table.items() for value in cells.cat.categories]
+    numbers = {meaning: item for item, meaning in enumerate(meanings)}
+    text = table.astype(object).map(str, na_action="ignore").where(table.notna(), None)
+    items = [([numbers[cell] for cell in row.items() if cell[1] is not None],) for row in text.to_dict("records")]
+
+    def repeated(frame):
+        copies = functions.explode(functions.array_repeat(functions.lit(0), repeats)).alias("copy")
+        frame = frame.repartition(2).select("*", copies).drop("copy").cache()
+        frame.count()
+        return frame
+
+    rows, baskets = repeated(spark.createDataFrame(text)), repeated(spark.createDataFrame(items, "items array<int>"))
+    options = {"min_support": SUPPORT, "min_confidence": CONFIDENCE, "max_candidates": None}
+    peer, itemsets = timed(partial(fp_growth, baskets))
+    ours, rules = timed(partial(rw.mine_rules, rows, "class", **options))
+    same = {(frozenset(r.conditions), r.label, r.correct) for r in rules} == class_rules(itemsets, meanings)
+    spark.catalog.clearCache()
+    return [f"{name} x {repeats}", len(X) * repeats, len(rules), "yes" if same else "NO", peer, ours, peer / ours]
+
+
+def mining(spark, folder):
+    frames = {name: categorical(X, y) for name, X, y in data_sets(folder) if name in CASES}
+    cases = [(name, *frame, repeats) for name, frame in frames.items() for repeats in CASES[name]]
+    lines = [beside_mllib(spark, *case) for case in cases]
+    print_table(["Data", "Rows", "Rules", "Same", "FPGrowth s", "`mine_rules` s", "Times faster"], lines)
+
+
+def scaling(engine, repeats=3, **options):
+    """Whole CBA fits from Parquet, reading included. Spark's session is running; Flink's job starts in each fit."""
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = generate(Path(scratch, "large"), 8 * FILE_ROWS, file_rows=FILE_ROWS)
+        small = generate(Path(scratch, "small"), 2_000_000, file_rows=1_000_000)
+
+        def fit(files, **how):
+            return timed(lambda: rw.CBA().fit(rw.scan(files, **how), "class"), repeats)[0]
+
+        for how in ({}, {"engine": engine, **options}):
+            rw.CBA().fit(rw.scan(small, **how), "class")  # loads the kernels
+        sizes = {2_000_000: small, **{n * FILE_ROWS: paths[:n] for n in (2, 4, 8)}}
+        two = {n_rows: fit(files, engine=engine, workers=2, **options) for n_rows, files in sizes.items()}
+        one = fit(paths[:4], engine=engine, workers=1, **options)
+        base = 2 * FILE_ROWS
+        lines = [[n_rows, fit(files), two[n_rows], two[n_rows] / two[base]] for n_rows, files in sizes.items()]
+    print_table(["Rows", "Local s", f"{engine.title()} s", f"Size-up from {base:,}"], lines)
+    header = [f"One worker on {2 * base:,} rows, s", "Speed-up on two", "Scale-up on two"]
+    print_table(header, [[one, one / two[2 * base], one / two[4 * base]]])
+
+
+def run(folder, tables=("mining", "scaling")):
+    import pyspark  # noqa: F401 (its absence is reported as that of any peer)
+
+    spark = start_spark()
+    try:
+        if "mining" in tables:
+            mining(spark, folder)
+        if "scaling" in tables:
+            scaling("spark")
+    finally:
+        spark.stop()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks.cluster", description=__doc__.split("\n")[0])
+    parser.add_argument("table", choices=["mining", "scaling", "flink"], help="run flink in a network namespace")
+    parser.add_argument("folder", type=Path, nargs="?", default=Path(), help="the data sets, for mining")
+    parser.add_argument("--cluster", help="Flink's REST address; unset, a local cluster is started")
+    given = parser.parse_args()
+    if given.table == "flink":
+        scaling("flink", 1, cluster=given.cluster)
+    else:
+        run(given.folder, [given.table])

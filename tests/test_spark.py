@@ -1,0 +1,164 @@
+"""Against a real cluster: a master, two workers and two executor processes, with a Spark Connect server."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from clusters import SMALL, before_round, closed_port, mined_by_evolution, rows, same_answers, saved, write_parts
+from support import listed
+
+import rulewise as rw
+
+pytestmark = pytest.mark.spark
+sql = pytest.importorskip("pyspark.sql")
+CONNECT_PORT = closed_port()
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("SPARK_LOCAL_DIRS", str(tmp_path_factory.mktemp("spark")))
+        config = {
+            "spark.sql.session.timeZone": "UTC",
+            "spark.sql.shuffle.partitions": 3,
+            "spark.sql.warehouse.dir": tmp_path_factory.mktemp("warehouse"),
+            "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+            "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+            "spark.connect.grpc.binding.address": "127.0.0.1",
+            "spark.connect.grpc.binding.port": CONNECT_PORT,
+            "spark.scheduler.minRegisteredResourcesRatio": 1,
+            "spark.cores.max": 2,
+        }
+        session = rw.scan(rows(), "spark", cluster="local-cluster[2,1,1024]", config=config).session
+        yield session
+        session.stop()
+
+
+def executors(spark):
+    """The ids of the executors' processes, each the parent of the daemon that forks Python workers."""
+
+    def find(_):
+        import time
+
+        time.sleep(0.5)  # so that the tasks spread
+        return int(Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()[1])
+
+    return sorted(set(spark.sparkContext.parallelize(range(4), 4).map(find).collect()))
+
+
+def without_categories(table):
+    return table.astype({name: object for name in table.select_dtypes("category")})
+
+
+def test_errors_before_a_session_exists(monkeypatch, tmp_path):
+    for url in (f"spark://127.0.0.1:{closed_port()}", f"sc://127.0.0.1:{closed_port()}/;token=secret"):
+        with pytest.raises(rw.RulewiseError, match=r"cannot reach Spark at \w+://127.0.0.1:\d+: Connection refused"):
+            rw.scan(rows(), "spark", cluster=url)
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    with pytest.raises(rw.RulewiseError, match="Spark needs Java"):
+        rw.scan(rows(), "spark")
+
+
+@pytest.mark.parametrize("name", ["mixed", "adult", "credit-g"])
+def test_cba_is_the_same_on_files_and_on_a_dataframe(spark, tmp_path, name):
+    table, folder = rows(name), write_parts(rows(name), tmp_path / "parts")
+    cba = rw.CBA(max_length=3)
+    assert saved(cba, rw.scan(folder, "spark", spill_dir=tmp_path)) == saved(cba, table)
+    frame = spark.createDataFrame(without_categories(table)).repartition(5, "class")  # some partitions are empty
+    assert saved(cba, rw.scan(frame, spill_dir=tmp_path)) == saved(cba, without_categories(table))
+    assert list(tmp_path.iterdir()) == [folder]
+    assert not spark.sparkContext._jsc.getPersistentRDDs()
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_other_classifiers_are_the_same(spark, tmp_path, name):
+    estimator = getattr(rw, name)(**SMALL[name])
+    assert saved(estimator, rw.scan(write_parts(rows(), tmp_path), "spark")) == saved(estimator, rows())
+
+
+def test_mining_is_the_same_from_a_frame_and_with_many_tasks(spark):
+    assert mined_by_evolution(rw.scan(rows(), "spark", block_rows=400)).equals(mined_by_evolution(rows()))
+    many = rw.scan(rows(), "spark", block_rows=80, workers=18)
+    assert listed(rw.mine_rules(many, "class", max_length=1)) == listed(rw.mine_rules(rows(), "class", max_length=1))
+
+
+def test_predictions_are_dataframes(spark, tmp_path):
+    table = without_categories(rows()).rename(columns={"age": "age.in `years`"})
+    model, frame = rw.CBA().fit(table, "class"), spark.createDataFrame(table)
+    both = model.predict_proba(model.predict(frame))
+    assert both.columns[: table.shape[1] + 1] == [*table.columns, "prediction"]
+    assert same_answers(model, both.toPandas(), table)
+    assert [row.reason.rule for row in model.explain(frame).collect()] == model.explain(table)["rule"].tolist()
+    assert model.score(frame, "class") == model.score(table, table["class"])
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    from_file = model.predict(rw.scan(tmp_path / "rows.csv", "spark"))
+    assert [row.prediction for row in from_file.collect()] == model.predict(table).tolist()
+    with pytest.raises(rw.RulewiseError, match="both have the column 'prediction'"):
+        model.predict(both)
+
+
+def test_a_worker_s_problem_is_one_line(spark, tmp_path):
+    folder = write_parts(rows(), tmp_path)
+    with pytest.raises(rw.RulewiseError, match="the target 'income' is continuous"):
+        rw.CBA().fit(rw.scan(folder, "spark"), "income")
+    with (folder / "part-5.parquet").open("r+b") as file:
+        file.seek(4)
+        file.write(b"\xff" * 200)
+    with pytest.raises(rw.RulewiseError, match=r"^cannot read .*part-5.parquet: [^\n]*$"):
+        rw.CBA().fit(rw.scan(folder, "spark"), "class")
+    with pytest.raises(rw.RulewiseError, match="a Spark session on local-cluster"):
+        rw.scan(folder, "spark", cluster="local[1]")
+
+
+def test_a_dataframe_that_comes_out_differently_is_refused(spark, tmp_path, monkeypatch):
+    noise = sql.functions.udf(lambda: float(np.random.default_rng().random()), "double").asNondeterministic()
+    frame = spark.range(0, 200, 1, 2).select(noise().alias("x"), (sql.functions.col("id") % 2).alias("class"))
+    before_round(monkeypatch, 1, lambda: [shutil.rmtree(folder) for folder in tmp_path.iterdir()])
+    with pytest.raises(rw.RulewiseError, match="came out differently"):
+        rw.CBA(discretize="width").fit(rw.scan(frame, spill_dir=tmp_path), "class")
+
+
+def test_spark_connect(spark, tmp_path):
+    """In another process, as one cannot hold both kinds of session."""
+    program = f"""
+import rulewise as rw
+from clusters import rows, saved
+table = rows().drop(columns="grade")
+cba = rw.CBA(max_length=2)
+expected = saved(cba, table)
+scan = rw.scan({str(write_parts(rows().drop(columns="grade"), tmp_path))!r}, "spark", cluster="sc://127.0.0.1:{CONNECT_PORT}")
+assert "connect" in type(scan.session).__module__
+assert saved(cba, scan) == expected
+frame = scan.session.createDataFrame(table)
+assert saved(cba, frame) == expected
+assert [row.prediction for row in cba.predict(frame).collect()] == cba.predict(table).tolist()
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+@pytest.mark.parametrize("of_files", [True, False])
+def test_losing_an_executor_and_all_files_changes_nothing(spark, tmp_path, monkeypatch, of_files):
+    table, scratch = without_categories(rows()), tmp_path / "scratch"
+    folder, expected = write_parts(table, tmp_path / "parts"), saved(rw.CBA(max_length=3), table)
+    scratch.mkdir()
+    victims = executors(spark)
+    assert len(victims) == 2 or not of_files  # the first one killed may not be back yet
+
+    def disaster():
+        os.kill(victims[0], signal.SIGKILL)
+        lost = list(scratch.glob("*/*.blocks"))
+        shutil.rmtree(lost[0].parent)
+        return len(lost)
+
+    happened = before_round(monkeypatch, 3, disaster)
+    data = folder if of_files else spark.createDataFrame(table).repartition(4)
+    assert saved(rw.CBA(max_length=3), rw.scan(data, "spark", spill_dir=scratch, workers=2)) == expected
+    assert happened[0] >= 2
+    assert not list(scratch.iterdir())
