@@ -1,0 +1,37 @@
+from typing import Annotated
+
+from typer import Option
+
+from rulewise.cli import common
+from rulewise.cli.options import ModelFile, Output
+from rulewise.errors import RulewiseError, unknown
+from rulewise.files import write_text
+
+FORMATS = {"sql": (".sql",), "pmml": (".pmml", ".xml"), "python": (".py",), "markdown": (".md",)}
+
+
+def export(
+    model: ModelFile,
+    form: Annotated[
+        str | None,
+        Option("--format", "-f", metavar="F", help="sql, pmml, python or markdown. Default: by --output, or sql."),
+    ] = None,
+    dialect: Annotated[
+        str | None, Option(metavar="D", help="Of SQL: duckdb (the default), postgresql, sqlite or spark.")
+    ] = None,
+    output: Output = None,
+) -> None:
+    """Write a model as an SQL expression, PMML, a Python function or Markdown."""
+    suffix = output.suffix.lower() if output else ""
+    form = form.lower() if form else next((name for name, ends in FORMATS.items() if suffix in ends), "sql")
+    if form not in FORMATS:
+        raise unknown("format", form, FORMATS)
+    if dialect and form != "sql":
+        raise RulewiseError(f"--dialect is for SQL, and the format is {form}")
+    common.check_output(output, model)
+    write = getattr(common.load_model(model, quiet=True), f"to_{form}")
+    text = (write(dialect) if dialect else write()).removesuffix("\n") + "\n"
+    if output:
+        write_text(output, text)
+    else:
+        print(text, end="")

@@ -1,0 +1,134 @@
+"""A model as the source of a Python module that needs only the standard library."""
+
+import builtins
+import inspect
+import keyword
+import re
+from functools import cache
+
+from rulewise.data.conditions import Condition
+from rulewise.data.schema import Feature
+from rulewise.export import readers
+from rulewise.export.formula import ALWAYS, Cell, Formula, Gather, Op, Step, Term, bounds, new_steps
+from rulewise.export.ways import MOST_IN_PYTHON, SAVED, formula
+from rulewise.model.base import Model
+
+HEAD = '''"""A rule model, exported by rulewise. predict(row) takes a dict of cells by column name and returns the class."""
+
+from __future__ import annotations
+'''
+FLIPPED = {">": "<", ">=": "<="}
+
+
+def to_python(model: Model) -> str:
+    """A module whose `predict(row)` gives the label, or None where the model abstains."""
+    return _Writer(formula(model, "Python", MOST_IN_PYTHON, SAVED)).module()
+
+
+class _Writer:
+    """The user's names and values enter the source only through `repr`, or reduced to letters and digits."""
+
+    def __init__(self, decision: Formula) -> None:
+        self.decision, self.features = decision, decision.model.schema.features
+        self.taken = {*keyword.kwlist, *dir(builtins), "row", "predict", "math", "datetime"}
+        self.names: dict[int | Step, str] = {}  # of columns and steps
+        self.test = cache(self._test)
+        self.imports: set[str] = set()
+
+    def module(self) -> str:
+        body: list[str] = []
+        seen: set[Step] = set()
+        for case in self.decision.cases:
+            for step in new_steps(case.test, seen):
+                body += self.step(step)
+            body += [f"if {self.term(case.test, bare=True)}:", f"    return {self.decision.label(case.outcome)!r}"]
+        body.append(f"return {self.decision.label(self.decision.default)!r}")
+        columns = sorted(j for j in self.names if isinstance(j, int))
+        calls = [_reading(self.features[j]) for j in columns]
+        cells = [
+            f"{self.names[j]} = {reader}({arguments})" for j, (reader, arguments) in zip(columns, calls, strict=True)
+        ]
+        used = {reader for reader, _ in calls}
+        used |= ({"_missing"} if used else set()) | ({"_meaning"} if "_value" in used else set())
+        self.imports |= {"datetime"} if used & {"_number", "_date"} else set()
+        imports = "".join(f"\nimport {name}" for name in sorted(self.imports)) + "\nfrom typing import Any\n"
+        predict = "def predict(row: Any) -> Any:\n" + "".join(f"    {line}\n" for line in cells + body)
+        helpers = [inspect.getsource(function) for name, function in vars(readers).items() if name in used]
+        return "\n\n".join([HEAD + imports, predict, *helpers])
+
+    def name(self, owner: int | Step) -> str:
+        if owner not in self.names:
+            wanted = owner.name if isinstance(owner, Step) else self.features[owner].name
+            name = re.sub(r"[^a-z0-9]+", "_", wanted.lower()).strip("_")[:40]
+            name = name if name[:1].isalpha() else f"column_{name}"
+            self.names[owner] = name if name not in self.taken else f"{name}__{len(self.names)}"
+            self.taken.add(name)
+        return self.names[owner]
+
+    def _test(self, condition: Condition) -> str:
+        feature, name, sides = self.features[condition.column], self.name(condition.column), bounds(condition)
+        values = tuple(feature.values[code] for code in condition.values)
+        if len(values) == 1:
+            return f"{name} {'!=' if condition.negated else '=='} {values[0]!r}"
+        if values:
+            return f"{name} {'not in' if condition.negated else 'in'} {values!r}"
+        if not sides:
+            return f"{'' if condition.negated else 'not '}_missing({name})"
+        limits = [f"_date({feature.show(x)!r})" if _is_moment(feature, x) else repr(float(x)) for _, x in sides]
+        text = f"{name} {sides[-1][0]} {limits[-1]}"
+        text = f"{limits[0]} {FLIPPED[sides[0][0]]} {text}" if len(sides) > 1 else text
+        return f"not ({text})" if condition.negated else text
+
+    def term(self, term: Term, bare: bool = False) -> str:
+        if isinstance(term, Condition):
+            return self.test(term)
+        if isinstance(term, Step | Cell):
+            return self.name(term.column if isinstance(term, Cell) else term)
+        if not isinstance(term, Op):
+            return repr(term if isinstance(term, int) else float(term))
+        if term is ALWAYS:
+            return "True"
+        texts = [self.term(operand) for operand in term.operands]
+        if term.name == "exp":
+            self.imports.add("math")
+        calls = {"real": "{0}", "exp": "math.exp({0})", "sum of": "sum({0})", "count of": "len({0})"}
+        if term.name in calls:
+            return calls[term.name].format(*texts)
+        forms = {"if": "{1} if {0} else {2}", "over": "{0} / {1} if {1} else 0"}
+        sign = "==" if term.name == "=" else term.name
+        text = forms[term.name].format(*texts) if term.name in forms else f" {sign} ".join(texts)
+        return text if bare else f"({text})"
+
+    def step(self, step: Step) -> list[str]:
+        name, gather = self.name(step), step.value
+        if not isinstance(gather, Gather):
+            return [f"{name} = {self.term(gather, bare=True)}"]
+        pairs = [(self.term(test, bare=True), self.term(value, bare=True)) for test, value in gather.terms]
+        if gather.how == "few":
+            lines = [line for test, value in pairs for line in (f"if {test}:", f"    {name}.append({value})")]
+            return [f"{name} = []", *lines, f"del {name}[{gather.start}:]"]
+        lines = [f"{name} = {self.term(gather.start)}"]
+        # Going backwards, the first is set last; a long chain of elif would overflow the compiler's stack.
+        for test, value in reversed(pairs) if gather.how == "first" else pairs:
+            change = f"{name} {'=' if gather.how == 'first' else '+='} {value}"
+            lines += [change] if test == "True" else [f"if {test}:", f"    {change}"]
+        return lines
+
+
+def _is_moment(feature: Feature, bound: float) -> bool:
+    """Whether a bound can be written as a date that reads back to it."""
+    return feature.kind == "date" and readers._date(feature.show(bound)) == bound
+
+
+def _reading(feature: Feature) -> tuple[str, str]:
+    """The function that reads a column's cell, and its arguments."""
+    cell = f"row[{feature.name!r}]"
+    if feature.is_numeric:
+        return f"_{feature.kind}", cell
+    meanings = [readers._meaning(value) for value in feature.values]
+    if all(isinstance(meaning, str) for meaning in meanings):
+        return "_text", cell
+    spellings = {key: feature.values[feature.code(key)] for key in [*feature.values, *meanings]}
+    all_text = all(isinstance(value, str) for value in feature.values)
+    needed = {key: value for key, value in spellings.items() if not (all_text and isinstance(key, str))}
+    return "_value", f"{cell}, {needed!r}, {all_text}"

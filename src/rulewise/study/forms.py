@@ -1,0 +1,129 @@
+"""The keys that a study may have, in our form and in LAC's."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from rulewise.errors import unknown
+from rulewise.study.document import Document, Place, refuse
+from rulewise.study.measures import MEASURES
+
+F = TypeVar("F", bound="Form")
+T = TypeVar("T")
+
+
+def one_of(what: str, choices: Any) -> BeforeValidator:
+    def checked(value: Any) -> Any:
+        if not isinstance(value, str) or value not in choices:
+            raise unknown(what, value, choices)
+        return value
+
+    return BeforeValidator(checked)
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) or isinstance(value, Path) else value
+
+
+Several = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
+Text = Annotated[str, BeforeValidator(_text), Field(min_length=1, pattern=r"^[^\x00]*$")]
+Settings = Annotated[dict[str, T], BeforeValidator(lambda value: {} if value is None else value)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Measure = Annotated[str, one_of("measure", MEASURES)]
+Split = Literal["stratified", "row_number"]
+
+
+class Form(BaseModel):
+    """A mapping with fixed keys. A bare value stands for `{bare: value}`."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+    bare: ClassVar[str] = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare(cls, value: Any) -> Any:
+        return {cls.bare: value} if cls.bare and not isinstance(value, dict | list) else value
+
+
+class DataForm(Form):
+    bare = "path"
+
+    path: Text | None = None
+    train: Text | None = None
+    test: Text | None = None
+    name: Text | None = None
+    target: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> "DataForm":
+        if (self.path is None) == (self.train is None) or (self.path and self.test):
+            raise ValueError("give either path, to cross-validate, or train and test")
+        if self.train and not self.test:
+            raise ValueError("train needs a test; to cross-validate one file, give it as path")
+        return self
+
+
+class AlgorithmForm(Form):
+    bare = "name"
+
+    name: Text
+    label: Text | None = None
+    parameters: Settings[Any] = {}
+    grid: Settings[Several[Any]] = {}
+
+
+class ValidationForm(Form):
+    bare = "folds"
+
+    folds: Annotated[int, Field(ge=2, le=100_000)] = 10
+    repeats: Annotated[int, Field(ge=1, le=10_000)] = 1
+    split: Annotated[Split, one_of("split", get_args(Split))] = "stratified"
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _repeatable(self) -> "ValidationForm":
+        if self.split == "row_number" and self.repeats > 1:
+            raise ValueError("a split by row_number is the same each time, so it has no repeats")
+        return self
+
+
+class StudyForm(Form):
+    name: Text | None = None
+    datasets: Several[DataForm]
+    algorithms: Several[AlgorithmForm]
+    validation: ValidationForm = ValidationForm()
+    seeds: Several[Seed] | None = None
+    measures: Several[Measure] = ["accuracy", "macro_f", "auc", "rules", "conditions", "fit_seconds"]
+    control: Text | None = None
+    alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    time_limit: Annotated[float, Field(gt=0)] | None = None
+    output: Text | None = None
+
+
+def validated(form: type[F], value: Any, document: Document, place: Place = ()) -> F:
+    """The value as a form, or an error that has a line for each problem."""
+    try:
+        return form.model_validate(value)
+    except ValidationError as error:
+        found = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    refuse([document.at((*place, *problem["loc"]), _worded(form, problem)) for problem in found])
+    raise AssertionError("a failed validation has a problem")
+
+
+def _worded(form: type[Form], problem: Any) -> str:
+    place, kind = problem["loc"], problem["type"]
+    if kind == "extra_forbidden":
+        inner = {"datasets": DataForm, "algorithms": AlgorithmForm, "validation": ValidationForm}
+        keys = list((inner[place[0]] if len(place) > 1 else form).model_fields)
+        return str(unknown("key", place[-1], keys if len(place) > 1 else [*keys, "executions"]))
+    if kind == "missing":
+        return "this key is missing"
+    if kind == "value_error":
+        return str(problem["ctx"]["error"])
+    wanted = "it should be a mapping" if kind in ("model_type", "dict_type") else problem["msg"]
+    return f"{wanted.replace('Input', 'it').replace('Value', 'it')}; got {repr(problem['input'])[:60]}"

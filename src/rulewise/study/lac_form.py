@@ -1,0 +1,137 @@
+"""Study files as LAC 0.2.0 reads them: a list of executions, each with its own files and reports."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field
+
+from rulewise.classifiers.base import RuleClassifier
+from rulewise.classifiers.registry import algorithm
+from rulewise.errors import RulewiseError, unknown
+from rulewise.study.contenders import Contender, Misplaced
+from rulewise.study.document import Document, Place, refuse
+from rulewise.study.forms import Form, Settings, Text, one_of, validated
+from rulewise.study.lac_output import REPORTS, Execution
+from rulewise.study.plan import Plan
+from rulewise.study.runs import Run
+from rulewise.study.splits import Split, stem
+
+KEYS = ("name_algorithm", "train", "test", "configuration", "report", "report_type", "reports", "reports_type")
+# LAC's name of a parameter, and ours.
+SUPPORT, CONFIDENCE = {"min_sup": "min_support"}, {"min_conf": "min_confidence"}
+PARAMETERS = {
+    "CMAR": SUPPORT | CONFIDENCE | {"delta": "cover_times"},
+    "CPAR": {"min_best_gain": "min_gain", "delta": "min_weight", "alpha": "decay", "k": "best_k"},
+    "ACN": SUPPORT | CONFIDENCE | {"min_acc": "min_accuracy", "min_corr": "min_correlation"},
+    "ACAC": SUPPORT | CONFIDENCE | {"min_all_conf": "min_all_confidence"},
+    "ADT": CONFIDENCE | {"min_merit": "min_merit"},
+}
+WHOLE = {("CMAR", "delta"), ("CPAR", "k")}
+
+Report = Annotated[str, one_of("report type", [*REPORTS, "KlassesReport"])]
+Reports = Annotated[list[Report], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
+
+
+class ExecutionForm(Form):
+    model_config = ConfigDict(extra="ignore")
+
+    name_algorithm: Text
+    train: Text
+    test: Text
+    configuration: Settings[Any] = Field(default_factory=dict)
+    report: Text | None = Field(None, validation_alias=AliasChoices("report", "reports"))
+    report_type: Reports = Field([], validation_alias=AliasChoices("report_type", "reports_type"))
+
+
+def lac_plan(document: Document, data: Path | None) -> Plan:
+    """Paths are relative to the working directory, or those of data files to `data` if given."""
+    entries = document.root["executions"]
+    if not isinstance(entries, list):
+        raise RulewiseError(document.at(("executions",), "it should be a list"))
+    runs, problems = [], []
+    doubts = [document.at(p, "this key is given twice; the later one counts") for p in document.repeated if len(p) > 1]
+    for i, entry in enumerate(entries):
+        misspelt = _misspelt_keys(entry, document, ("executions", i))
+        try:
+            runs.append(_run(validated(ExecutionForm, entry, document, ("executions", i)), document, i, doubts, data))
+            doubts += misspelt
+        except RulewiseError as error:
+            problems += [*misspelt, *getattr(error, "lines", [str(error)])]
+    refuse(problems)
+    runs = _named(runs)
+    contenders = list({run.contender.label: run.contender for run in runs}.values())
+    name, design = Path(document.name).stem, "the given training and test files"
+    return Plan(
+        document.name, name, runs, contenders, design, is_lac=True, doubts=doubts, definition={"executions": entries}
+    )
+
+
+def _misspelt_keys(entry: Any, document: Document, place: Place) -> list[str]:
+    """LAC ignores unknown keys, so only those that are near a known one are pointed out."""
+    errors = {key: unknown("key", key, KEYS) for key in entry if key not in KEYS} if isinstance(entry, dict) else {}
+    return [document.at((*place, key), error) for key, error in errors.items() if "did you mean" in str(error)]
+
+
+def _run(form: ExecutionForm, document: Document, i: int, doubts: list[str], data: Path | None) -> Run:
+    name, place = form.name_algorithm, ("executions", i)
+    try:
+        kind = algorithm(name)
+        if name != kind.__name__ and name.upper() == kind.__name__:
+            raise unknown("algorithm", name, [kind.__name__])
+    except RulewiseError as error:
+        raise RulewiseError(document.at((*place, "name_algorithm"), error)) from None
+    parameters, ignored = {}, []
+    for key, value in form.configuration.items():
+        try:
+            parameters[_parameter(kind, key, value)] = value
+        except RulewiseError as error:
+            doubts.append(document.at((*place, "configuration", key), error))
+            ignored.append(key)
+    settings = ", ".join(f"{key}={value}" for key, value in sorted(parameters.items()))
+    contender = Contender(name + (settings and f"({settings})"), name, parameters)
+    try:
+        contender.check()
+    except Misplaced as error:  # LAC checks no range, so this stops only its own execution
+        doubts.append(document.at((*place, "configuration"), error))
+    reports = tuple(dict.fromkeys(r.replace("Klasses", "Klass") for r in form.report_type)) if form.report else ()
+    train, test = (str(data / path) if data else path for path in (form.train, form.test))
+    return Run(Split("", train, test), contender, lac=Execution(form.report, reports, tuple(ignored)))
+
+
+def _parameter(kind: type[RuleClassifier], key: str, value: Any) -> str:
+    """Our name for one of LAC's parameters, in snake or camel case. Our own names work too."""
+    ours = kind().get_params(deep=False)
+    theirs = PARAMETERS.get(kind.__name__) or {k: name for k, name in (SUPPORT | CONFIDENCE).items() if name in ours}
+    snake = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
+    if snake not in theirs and snake not in ours:
+        error = unknown(f"{kind.__name__} parameter", key, theirs)
+        raise error if "did you mean" in str(error) else unknown(f"{kind.__name__} parameter", key, [*theirs, *ours])
+    whole = (kind.__name__, snake) in WHOLE
+    if snake in theirs and type(value) not in ((int,) if whole else (int, float)):
+        raise RulewiseError(f"it should be a {'whole ' * whole}number without quotes; got {repr(value)[:60]}")
+    return theirs.get(snake, snake)
+
+
+def _named(runs: list[Run]) -> list[Run]:
+    """In LAC a fold is an execution. Files that differ only by a fold's number make one data set in our tables."""
+
+    def family(path: str) -> tuple[Path, str]:
+        name = re.sub(
+            r"([-_.]\d+)*[-_.]?\d*(?<=[-_.\d])(tra|train|training)[-_.]?\d*$|[-_.]fold[-_]?\d+$", "", stem(path)
+        )
+        return Path(path).parent, name or stem(path)
+
+    families = {run.split.train: family(run.split.train) for run in runs}
+    shared = Counter(name for _, name in set(families.values()))
+    folds: dict[str, dict[tuple[str, ...], int]] = {}
+    named = []
+    for run in runs:
+        folder, name = families[run.split.train]
+        name = name if shared[name] == 1 else (folder / name).as_posix()
+        seen = folds.setdefault(name, {})
+        fold = seen.setdefault(tuple(run.split.files), len(seen) + 1)
+        named.append(replace(run, split=replace(run.split, dataset=name, fold=fold)))
+    return named

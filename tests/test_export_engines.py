@@ -1,0 +1,150 @@
+"""The exports in a real PostgreSQL, in Spark, and in an independent PMML evaluator."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from exported import WAYS, as_arrow, awkward_rows, fitted, quoted, random_model, records
+
+from rulewise.classifiers.registry import BUILT_IN
+from rulewise.export import sql
+
+ROWS = awkward_rows()
+EXPORTING = [name for name in BUILT_IN if name != "LazyAC"]
+
+
+def random_models(way):
+    models = [random_model(way, seed, costs=seed > 1, fuzzy_dates=True) for seed in range(4)]
+    return [*models, random_model(way, 5, n_rules=1200)]
+
+
+@pytest.fixture(scope="module")
+def postgresql():
+    """A server of our own, which listens only on a socket in a private folder."""
+    psycopg = pytest.importorskip("psycopg")
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not found:
+        pytest.skip("PostgreSQL is not installed")
+    programs, user = Path(found).parent, "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [programs / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=test", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
+        run("pg_ctl", "start", "--wait", "-l", f"{folder}/log", "-o", f"-c listen_addresses= -k {folder} -p 5432")
+        try:
+            with psycopg.connect(host=folder, port=5432, user="test", dbname="postgres") as connection:
+                yield connection
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate", "--wait")
+
+
+def in_postgresql(connection, expression, X):
+    kinds = {"f": "double precision", "i": "integer", "b": "boolean", "M": "timestamptz"}
+    columns = ", ".join(f"{quoted(name)} {kinds.get(X[name].dtype.kind, 'text')}" for name in X)
+    with connection.transaction(force_rollback=True), connection.cursor() as cursor:
+        cursor.execute(f"SET LOCAL TIME ZONE 'UTC'; CREATE TABLE t (n integer, {columns})")
+        with cursor.copy("COPY t FROM STDIN") as copy:
+            for n, row in enumerate(as_arrow(X).to_pylist()):
+                copy.write_row([n, *row.values()])
+        cursor.execute("SET LOCAL TIME ZONE 'Asia/Tokyo'")
+        return [label for (label,) in cursor.execute(f"SELECT {expression} FROM t ORDER BY n")]
+
+
+@pytest.mark.service
+@pytest.mark.parametrize("name", EXPORTING)
+def test_classifiers_in_postgresql(postgresql, name):
+    model, X = fitted(name)
+    assert in_postgresql(postgresql, model.to_sql(), X) == model.predict(X).tolist()
+
+
+@pytest.mark.service
+@pytest.mark.parametrize("way", WAYS)
+def test_ways_in_postgresql(postgresql, way):
+    for model in random_models(way):
+        for dialect in ("duckdb", "postgresql"):
+            assert in_postgresql(postgresql, model.to_sql(dialect), ROWS) == model.predict(ROWS).tolist()
+
+
+@pytest.fixture(scope="module")
+def in_spark(tmp_path_factory):
+    session = pytest.importorskip("pyspark.sql").SparkSession
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        ours = session.getActiveSession() is None
+        spark = session.builder.master("local[1]").config(map=settings).getOrCreate()
+
+    def run(expression, X):
+        path = tmp_path_factory.mktemp("rows") / "t.parquet"
+        pytest.importorskip("pyarrow.parquet").write_table(as_arrow(X), path)
+        spark.read.parquet(str(path)).createOrReplaceTempView("t")
+        return [label for (label,) in spark.sql(f"SELECT {expression} AS prediction FROM t").collect()]
+
+    yield run
+    if ours:
+        spark.stop()
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("name", ["CBA", "CMAR", "CPAR", "ACAC", "ACN", "L3", "RuleVote", "FARCHD", "C45"])
+def test_classifiers_in_spark(in_spark, name):
+    model, X = fitted(name)
+    assert in_spark(model.to_sql("spark"), X) == model.predict(X).tolist()
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("way", WAYS)
+def test_ways_in_spark(in_spark, way, monkeypatch):
+    monkeypatch.setattr(sql, "ALWAYS_PLAIN", 10_000)
+    for model in random_models(way)[1:]:
+        assert in_spark(model.to_sql("spark"), ROWS) == model.predict(ROWS).tolist()
+
+
+@pytest.fixture(scope="module")
+def in_pmml():
+    """pypmml runs PMML4S, a Scala library, in a JVM that it reaches on loopback."""
+    pypmml = pytest.importorskip("pypmml")
+    if not shutil.which("java"):
+        pytest.skip("Java is not installed")
+
+    def run(document, X):
+        model = pypmml.Model.fromString(document)
+        dates = X.select_dtypes("datetime")
+        X = X.assign(**{name: (dates[name] - np.datetime64(0, "us")) / pd.Timedelta(1, "s") for name in dates})
+        rows = [{name: cell for name, cell in row.items() if cell is not None} for row in records(X)]
+        return [model.predict(row)["predicted_class"] for row in rows]
+
+    yield run
+    pypmml.Model.close()
+
+
+@pytest.mark.service
+@pytest.mark.parametrize("name", EXPORTING)
+def test_classifiers_in_pmml(in_pmml, name):
+    model, X = fitted(name)
+    X = X.iloc[::3]
+    assert in_pmml(model.to_pmml(), X) == model.predict(X).tolist()
+
+
+@pytest.mark.service
+@pytest.mark.parametrize("way", WAYS)
+def test_ways_in_pmml(in_pmml, way):
+    X = ROWS.replace([np.inf, -np.inf], np.nan).head(80)
+    for model in random_models(way):
+        assert in_pmml(model.to_pmml(), X) == model.predict(X).tolist()
