@@ -145,7 +145,7 @@ def test_costs_and_class_weights_lower_the_cost(kind, setting):
     classes = np.array(["good"] * 165 + ["bad"] * 85)
 
     model = quick(kind, **{setting: {"bad": 5}}).fit(rows, classes)
-    if setting == "costs" and model.rules_.way == "vote":  # costs sway a vote only where its rules disagree
+    if setting == "costs" and model.rules_.way.endswith("vote"):  # costs sway a vote only where its rules disagree
         model = quick(kind, costs={"bad": 5}).fit(X, y)
         bad, good = model.predict_proba(X).T
         assert ((model.predict(X) == "bad") == (5 * bad >= good))[~np.isclose(5 * bad, good)].all()

@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import pytest
 from fuzz.rule_text import one_case
-from support import mixed
+from support import mixed, weather
 
 import rulewise as rw
 from rulewise.data.conditions import Condition
@@ -87,3 +89,12 @@ def test_printed_models_read_back(classifier):
     parsed = parse_rules(str(model), model.schema)
     assert parsed.antecedents == [model.table.antecedent(r) for r in range(len(model))]
     assert parsed.labels == model.table.label.tolist() and parsed.default == model.default
+
+
+def test_a_chained_list_prints_captured_rows_and_reads_back():
+    model = replace(rw.CBA().fit(*weather()).rules_, chained=True)
+    assert model.lines(2)[:2] == [
+        "IF outlook = overcast THEN yes (4 rows, 100%)",
+        "ELSE IF humidity = normal AND windy = FALSE THEN yes (3 rows, 100%)",
+    ]
+    assert parse_rules(str(model), model.schema).antecedents == [model.table.antecedent(r) for r in range(5)]

@@ -1,6 +1,6 @@
 """A list of rules in which the first that matches decides."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,12 +22,14 @@ class FirstMatch(Model):
 
     Rules past those counted are *spare*: they decide no training row. With `overlap`, a row that matches no rule
     goes to the first rule of which it passes any one condition. `prior` is added to the counts for probabilities.
+    A `chained` list was learned as a whole, so each rule prints as ELSE IF, with the rows that it captures.
     """
 
     captured: np.ndarray
     default: int
     prior: np.ndarray
     overlap: bool = False
+    chained: bool = field(default=False, kw_only=True)
 
     way = "first match"
 
@@ -41,12 +43,15 @@ class FirstMatch(Model):
         spare: Rules | None = None,
         prior: float | np.ndarray = 1.0,
         overlap: bool = False,
+        chained: bool = False,
     ) -> Self:
         """The list of these rules. Unless given, the default is the majority of the rows that they leave."""
         counts = captured(rules, data)
         default = int(majority(counts[-1], data.class_counts)) if default is None else default
         table = rules if spare is None else concatenate([rules, spare])
-        return cls(table.compact(), counts, default, np.full(data.n_classes, prior, np.float64), overlap)
+        return cls(
+            table.compact(), counts, default, np.full(data.n_classes, prior, np.float64), overlap, chained=chained
+        )
 
     def rebuilt(self, rules: Rules, data: Dataset) -> Self:
         default = ABSTAIN if self.default == ABSTAIN else None
@@ -55,7 +60,7 @@ class FirstMatch(Model):
         if self.n_spare:  # those after the last rule that decides a row stay spare
             n_used = np.flatnonzero(coverage_scan(rules, data, min_share=-1).kept).max(initial=-1) + 1
             rules, spare = rules[:n_used], rules[n_used:]
-        return self.fit(rules, data, default, spare=spare, prior=prior, overlap=self.overlap)
+        return self.fit(rules, data, default, spare=spare, prior=prior, overlap=self.overlap, chained=self.chained)
 
     @property
     def n_spare(self) -> int:
@@ -133,8 +138,12 @@ class FirstMatch(Model):
 
     def lines(self, most: int | None) -> list[str]:
         shown = self.table[:most]
-        counts = zip(shown.texts(), shown.covered.tolist(), shown.hits.tolist(), strict=True)
-        lines = [f"IF {text} THEN {self._conclusion(r, rows, hits)}" for r, (text, rows, hits) in enumerate(counts)]
+        lines = []
+        for r, (text, rows, hits) in enumerate(zip(shown.texts(), shown.covered, shown.hits, strict=True)):
+            if self.chained and r < len(self.captured) - 1:
+                rows, hits = self.captured[r].sum(), self.captured[r, shown.label[r]]
+            conclusion = self._conclusion(r, float(rows), float(hits))
+            lines.append(f"{'ELSE IF' if self.chained and r else 'IF'} {text} THEN {conclusion}")
         if self.n_spare and len(self.captured) <= len(lines):
             lines.insert(len(self.captured) - 1, f"Spare rules, which decide no training row ({self.n_spare:,}):")
         lines += self._more(most)
@@ -152,7 +161,7 @@ class FirstMatch(Model):
 
     def state(self) -> dict[str, Any]:
         arrays = {"captured": store_array(self.captured), "prior": store_array(self.prior)}
-        return {"default": self.default, "overlap": self.overlap, **arrays}
+        return {"default": self.default, "overlap": self.overlap, "chained": self.chained, **arrays}
 
     @classmethod
     def restore(cls, table: Rules, state: dict[str, Any]) -> Self:
@@ -161,4 +170,4 @@ class FirstMatch(Model):
         read_number(len(counts), int, 1, len(table) + 1)
         default = read_number(state["default"], int, ABSTAIN, n_classes - 1)
         prior = read_array(state["prior"], np.float64, (n_classes,), 1e-100, 2.0**63)
-        return cls(table, counts, default, prior, bool(state["overlap"]))
+        return cls(table, counts, default, prior, bool(state["overlap"]), chained=bool(state["chained"]))

@@ -28,6 +28,7 @@ _SIGN = re.compile(r"<=|>=|!=|==|[<>=]|(?<=\s)(?:(?i:not in|in)(?=\s*\{)|(?i:is 
 _BOUND = re.compile(r"([^<]+)(<=?)(.+)", re.DOTALL)
 _NO_LABEL = re.compile(r'[{}<>="]|\b(?:AND|THEN|missing)\b', re.IGNORECASE)
 _NOT = re.compile(r"(?i:NOT)\s*\((.*)\)", re.DOTALL)
+_CHAINED = re.compile(r"ELSE IF\s.*\sTHEN\s", re.IGNORECASE | re.DOTALL)
 _TAIL = re.compile(r" (?=[(+-]\d)")
 _OVERRULED = re.compile(r" \(\d[\d,.]* rows?(?:, \d+%)? (.+), but this costs less\)")
 _COMMENTS = ("#", "A class scores ", "Spare rules, ", "ELSE the class of the first rule ", "The decision is the class ")
@@ -49,6 +50,8 @@ def parse_rules(text: str, schema: Schema) -> Parsed:
         if not line or line.startswith((*_COMMENTS, "ELSE no prediction (")):
             continue
         try:
+            if _CHAINED.match(line):
+                line = line[5:]
             if line[:5].upper() == "ELSE ":
                 default = _conclusion(line[5:], schema)
             else:
