@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rulewise.classifiers.base import RuleClassifier
 
 GROUP = "rulewise.classifiers"
-DEFAULT = "CBA"
+DEFAULT = "RuleVote"
 BUILT_IN = {
     "RuleVote": "rule_vote",
     "RuleList": "rule_list",

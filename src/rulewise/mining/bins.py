@@ -22,12 +22,11 @@ from rulewise.rules.table import Rules, padded
 Test = tuple[int, int]
 Antecedent = tuple[Test, ...]
 
-import os
 
-P = eval(os.environ.get("P", "{}"))
-N_QUANTILES = P.get("bins", 64)
+N_QUANTILES = 64
 N_MDL_BINS = 16
 MOST_EDGES = 254
+NO_SCALE = np.zeros((1, 3))
 
 
 @dataclass(frozen=True)
@@ -68,6 +67,7 @@ class Bins:
         self.layout = data.layout(bins=dict(zip(usable, self.edges, strict=True)))
         self.size = cache(self._size)
         self.conditions = cache(self._conditions)
+        self.effect = cache(self._effect)
         self._runs = cache(self._find_runs)
 
     def _cuts(self, j: int) -> tuple[np.ndarray, list[int]]:
@@ -140,6 +140,21 @@ class Bins:
     def _size(self, antecedent: Antecedent) -> int:
         return sum(condition.size for condition in self.conditions(antecedent))
 
+    def _effect(self, antecedent: Antecedent) -> Antecedent:
+        """The same for antecedents that part the training rows alike because of what their tests say."""
+        tests = [(j, mask & self._filled(j)) for j, mask in antecedent]
+        return tuple((j, min(mask, mask ^ self._filled(j))) for j, mask in tests) if len(tests) == 1 else tuple(tests)
+
+    def _filled(self, j: int) -> int:
+        """The bins that can hold a training row."""
+        survey, codes = self.data.survey, self.codes[j]
+        gaps = self.nominal[j] and sum(code >= 0 for code in codes) < len(
+            self.data.schema.features[self.columns[j]].values
+        )
+        column = survey.columns[self.columns[j]]
+        missing = column is None or column.n_known < survey.n_rows
+        return sum(1 << b for b, code in enumerate(codes) if gaps or code >= 0) | missing << len(codes)
+
     def rules(self, antecedents: Sequence[Antecedent], labels: Sequence[int]) -> Rules:
         return Rules.of(self.data.schema, self.data.class_counts, list(map(self.conditions, antecedents)), labels)
 
@@ -170,7 +185,7 @@ class Bins:
         most: int,
         price: float,
         meaning: int,
-        scale: np.ndarray = np.zeros((1, 3)),
+        scale: np.ndarray = NO_SCALE,
         charge: float = 0.0,
     ) -> tuple[float, list[tuple[float, Antecedent]]]:
         """The worth of the parent's rows, and of its `most` best extensions by one test, less `price` a condition."""

@@ -17,11 +17,15 @@ from rulewise.engines.block import Block
 from rulewise.kernels import logistic, splits
 from rulewise.kernels.cover import count_rules
 from rulewise.kernels.logistic import FINE
-from rulewise.mining.bins import Antecedent, Bins, Matcher, P
+from rulewise.mining.bins import Antecedent, Bins, Matcher
 from rulewise.mining.priced import MOST_CELLS, Budget, PricedSearch, stems, weakest
 from rulewise.mining.softmax import word_labels
 
 DEPTH = 6  # the most tests that one search adds to an antecedent
+PRIOR_ROWS = 2.0  # added to each rule's counts, in the classes' proportions
+# A condition must save LEAST_PRICE, plus SHARE of the loss that is left, plus NOISE times a row's mean loss: as in
+# Mallows's Cp, what it gains by chance grows with that.
+LEAST_PRICE, SHARE, NOISE = 1.0, 7e-4, 6.0
 
 Move = dict[float, Antecedent]  # by place: a whole number replaces that rule (empty deletes it), a fraction inserts
 
@@ -94,18 +98,15 @@ def _benefits(
 class ListSearch(PricedSearch[Draft]):
     """The loss is the Brier score. It is bounded, so that it follows accuracy, yet rewards steps that flip no class."""
 
-    stages = P.get("lsched", (1, 0.5, 1))
-
     def __init__(self, bins: Bins, penalty: float, budget: Budget, seed: int | None) -> None:
         super().__init__(bins, penalty, budget, seed)
-        self.prior = P.get("alpha", 2) * self.data.class_counts / self.data.n
+        self.prior = PRIOR_ROWS * self.data.class_counts / self.data.n
         self._first_loss = float(self._loss(self.data.class_counts))
 
-    def prepared(self, draft: Draft, factor: float) -> Draft:
+    def prepared(self, draft: Draft) -> Draft:
         loss = float(self._loss(draft.counts).sum())
-        # What a condition gains by chance grows with the noise that is left, as in Mallows's Cp.
-        chance = P.get("a", 0.8) + P.get("noise", 6) * min(loss / self.data.n, P.get("cap", 0.4))
-        self.price = factor * (chance + P.get("b", 2e-4) * (loss + P.get("f", 0.1) * self._first_loss))
+        chance = LEAST_PRICE + NOISE * min(loss / self.data.n, 0.4)
+        self.price = self.penalty * (chance + SHARE * self.weight_of(loss, self._first_loss))
         return draft
 
     def _row_losses(self, counts: np.ndarray) -> np.ndarray:

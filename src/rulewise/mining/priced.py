@@ -36,9 +36,6 @@ class PricedSearch(ABC, Generic[State]):
     a budget the model first outgrows it by half, and is then cut back by its weakest rules.
     """
 
-    stages: Sequence[float] = (1,)
-    """Factors on the price, at each of which the search runs until it settles."""
-
     def __init__(self, bins: Bins, penalty: float, budget: Budget, seed: int | None) -> None:
         self.bins, self.data, self.penalty, self.budget = bins, bins.data, penalty, budget
         self.price = penalty
@@ -49,8 +46,8 @@ class PricedSearch(ABC, Generic[State]):
     def empty(self) -> State: ...
 
     @abstractmethod
-    def prepared(self, state: State, factor: float) -> State:
-        """Set `price`, to `factor` times what a condition must now earn."""
+    def prepared(self, state: State) -> State:
+        """Set `price`, to what a condition must now earn."""
 
     @abstractmethod
     def total(self, state: State) -> float:
@@ -64,6 +61,10 @@ class PricedSearch(ABC, Generic[State]):
     def weakened(self, state: State, sizes: np.ndarray, excess: float) -> State:
         """Without the rule that does least for its size, or a few such whose sizes stay within `excess`."""
 
+    def weight_of(self, loss: float, first_loss: float) -> float:
+        """What the price is a share of. It does not vanish with the loss, and is less with many classes to tell apart."""
+        return (loss + first_loss / 10) / math.sqrt(math.log2(self.data.n_classes))
+
     def size(self, rules: Sequence[Antecedent]) -> tuple[int, int]:
         return sum(map(bool, rules)), sum(map(self.bins.size, rules))
 
@@ -73,11 +74,11 @@ class PricedSearch(ABC, Generic[State]):
         spare = self._room.conditions - n_conditions
         return spare if n_rules + 1 <= self._room.rules else min(spare, 0 if n_rules <= self._room.rules else -1)
 
-    def settled(self, state: State, factor: float) -> State:
+    def settled(self, state: State) -> State:
         """Improved until two passes in a row have gained next to nothing."""
         idle = 0
         for _ in range(MOST_STEPS):
-            state = self.prepared(state, self.penalty * factor)
+            state = self.prepared(state)
             before, state = self.total(state), self.improved(state)
             self.data.progress.start("Searching: {:,} rules, {:,} conditions".format(*self.size(state.rules)))
             idle = idle + 1 if before - self.total(state) < self.price / 2 + 2e-4 * before else 0
@@ -89,8 +90,7 @@ class PricedSearch(ABC, Generic[State]):
         state = self.empty()
         if self.data.n_classes == 1 or not self.bins.columns or not min(self.budget.rules, self.budget.conditions):
             return state
-        for factor in self.stages:
-            state = self.settled(state, factor)
+        state = self.settled(state)
         self._room = self.budget
         if self.room(state.rules) >= 0:
             return state
@@ -101,7 +101,7 @@ class PricedSearch(ABC, Generic[State]):
             else:
                 sizes, excess = list(map(bool, state.rules)), n_rules - self.budget.rules
             state = self.weakened(state, np.array(sizes, np.float64), excess / 4)
-        return self.settled(state, 1)
+        return self.settled(state)
 
     def retunings(
         self,

@@ -13,15 +13,19 @@ from rulewise import threads
 from rulewise.engines.block import Block
 from rulewise.kernels import logistic, splits, stepwise
 from rulewise.kernels.logistic import FINE
-from rulewise.mining.bins import Antecedent, Bins, Matcher, P
+from rulewise.mining.bins import Antecedent, Bins, Matcher
 from rulewise.mining.priced import MOST_CELLS, Budget, PricedSearch, stems, weakest
 from rulewise.mining.softmax import Fitter, Points, damped, scored
 
 WIDTH, DEPTH = 6, 4  # of the beam
 MOST_CLASSES = 32  # that one beam search looks at
 MOST_POINTS = 8  # that a new rule is offered
-# In nats. Among the many ways to narrow or change a rule, one gains about this much by chance alone.
-CHANCE = 2.0
+
+# A condition must save LEAST_PRICE nats plus SHARE of the loss that is left. To narrow or change a rule it must also
+# save CHANCE, since among the many ways to do that, one gains about so much by luck alone.
+LEAST_PRICE, SHARE, CHANCE = 0.3, 8e-4, 2.0
+POINT_PRICE = 0.5  # of a condition's, with over two classes
+CRISP = 1.3  # the mean square of the points above which the ridge falls
 
 
 @dataclass(frozen=True)
@@ -77,11 +81,11 @@ class VoteSearch(PricedSearch[Card]):
         counts = self.data.class_counts
         self._first_loss = float(counts @ np.log(self.data.n / counts))
 
-    def prepared(self, card: Card, factor: float) -> Card:
-        self.price = factor * (P.get("a", 0.3) + P.get("b", 8e-4) * (card.loss + P.get("f", 0.1) * self._first_loss))
+    def prepared(self, card: Card) -> Card:
+        self.price = self.penalty * (LEAST_PRICE + SHARE * self.weight_of(card.loss, self._first_loss))
         # Crisp rules need large points. Where the points show that the data has such rules, the ridge gives way.
         size = np.mean(card.points.values[1:][card.points.free[1:]] ** 2) if len(card.rules) > 1 else 0.0
-        ridge = self._most_ridge * float(np.clip(P.get("eb", 1.3) / max(size, 1e-9), 0.1, 1))
+        ridge = self._most_ridge * float(np.clip(CRISP / max(size, 1e-9), 0.1, 1))
         if 0.7 < ridge / self.fitter.ridge < 1.4:
             return card
         self.fitter.ridge = ridge
@@ -90,7 +94,7 @@ class VoteSearch(PricedSearch[Card]):
     @property
     def charge(self) -> float:
         """The price of a point."""
-        return self.price * P.get("charge", 0.4) if self.data.n_classes > 2 else 0.0
+        return self.price * POINT_PRICE if self.data.n_classes > 2 else 0.0
 
     def _price_of(self, rule: Antecedent) -> float:
         return (self.price + CHANCE) * self.bins.size(rule) - CHANCE if rule else 0.0
@@ -150,7 +154,9 @@ class VoteSearch(PricedSearch[Card]):
             seen.update(beam)
             if not beam:
                 break
-        return [rule for rule in dict.fromkeys(found) if rule not in card.rules]
+        # The ridge would reward saying the same thing twice, with half the points each time.
+        distinct = {bins.effect(rule): rule for rule in reversed(card.rules + found)}
+        return [rule for rule in dict.fromkeys(found) if distinct[bins.effect(rule)] == rule and rule not in card.rules]
 
     def _offered(self, card: Card, new: list[Antecedent]) -> Points:
         """The card's points with, at zero, the most promising further ones of its own and of the new rules."""
@@ -221,7 +227,9 @@ class VoteSearch(PricedSearch[Card]):
             points = Points(bins.matcher(rules), card.points.values, card.points.free)
             tried = Card(rules, points, self.fitter.objective(points))
             promised = sum(gain for gain, _, _ in changes)
-            if self.total(card) - self.total(tried) > 0.3 * promised and len(set(rules)) == len(rules):
+            if self.total(card) - self.total(tried) > 0.3 * promised and len(set(map(bins.effect, rules))) == len(
+                rules
+            ):
                 return tried
             changes = changes[: len(changes) // 2]
         return card

@@ -1,0 +1,220 @@
+"""RuleVote and RuleList, and the search that they share."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from sklearn.metrics import log_loss
+from support import Parts, mixed, suite
+
+import rulewise as rw
+from rulewise.classifiers.storage import dumps
+from rulewise.data.conditions import Marker, unpacked
+from rulewise.engines.dataset import open_dataset
+from rulewise.kernels import splits, stepwise
+from rulewise.mining.bins import Bins
+from rulewise.mining.list_search import ListSearch
+from rulewise.mining.priced import Budget
+from rulewise.mining.softmax import Fitter
+
+both = pytest.mark.parametrize("kind", [rw.RuleVote, rw.RuleList])
+seeds = st.integers(0, 1000)
+
+
+def random_rules(bins, rng, n):
+    def test():
+        j = int(rng.integers(len(bins.columns)))
+        named = np.flatnonzero(bins.usable[bins.first[j] : bins.first[j + 1] - 2])
+        kind = rng.choice([splits.AMONG if bins.nominal[j] else splits.AT_MOST] * 4 + [splits.MISSING]) + rng.integers(
+            2
+        )
+        return bins.test(j, [kind, int(rng.choice(named))])
+
+    return [rule for _ in range(n) if (rule := bins.joined(test() for _ in range(rng.integers(1, 4))))]
+
+
+@given(seeds)
+def test_bins_and_printed_conditions_match_the_same_rows(seed):
+    with open_dataset(*mixed(130, seed)) as data:
+        bins = Bins(data, None)
+        rules = random_rules(bins, np.random.default_rng(seed), 12)
+        block, cells = data.block(bins.layout), data.block(data.layout(values=True)).values
+        for rule, rows in zip(rules, bins.matcher(rules)(block), strict=True):
+            printed = Marker(bins.conditions(rule), range(len(cells)))(cells, block.valid)
+            assert (np.bitwise_and.reduce(printed) == rows).all()
+
+
+@given(seeds, st.sampled_from([2, 3]), st.sampled_from([2, 63, 64, 65, 150]), st.booleans())
+def test_loss_slope_and_curvature_equal_their_formulas(seed, n_classes, n_rows, weighted):
+    rng = np.random.default_rng(seed)
+    X, y = mixed(200, seed, n_classes)
+    weights = np.where(np.arange(200) < n_rows + 40, rng.uniform(1, 3, 200) if weighted else 1, 0)
+    with open_dataset(X, y, weights) as data:
+        bins = Bins(data, None)
+        rules, fitter = [(), *random_rules(bins, rng, 5)], Fitter(data, bins.layout, 2.0)
+        fitter.floor[:] = 0
+        points = fitter.start(bins.matcher(rules), rng.random((len(rules) - 1, data.n_classes)) < 0.7)
+        points = points.with_vector(rng.normal(size=len(points.vector)))
+        objective, slope, curvature = fitter.expand(points)
+        block = data.block(bins.layout)
+    x, w = unpacked(points.matcher(block)).T.astype(float), data.rows(block.slot_weights())
+    p, truth = softmax(x @ points.values, axis=1), np.eye(data.n_classes)[block.labels()]
+    rule, target = points.positions
+    ridge = np.where(rule > 0, 2.0, 1e-3)
+    assert objective == pytest.approx(-w @ np.log((p * truth).sum(axis=1)) + ridge @ points.vector**2 / 2, abs=2e-3)
+    assert slope == pytest.approx(((x.T * w) @ (truth - p))[rule, target] - ridge * points.vector, abs=2e-3)
+    mass = x[:, rule] * p[:, target]
+    expected = (mass.T * w) @ x[:, rule] * (target[:, None] == target) - (mass.T * w) @ mass + np.diag(ridge)
+    assert curvature == pytest.approx(expected, abs=2e-3)
+
+
+@given(seeds)
+def test_the_best_cut_equals_trying_every_cut(seed):
+    histogram = np.random.default_rng(seed).integers(1, 9, (7, 1, 2)).astype(float)
+    histogram[-1] = 0
+    worth, found = np.empty((1, 2)), np.empty((1, 2, splits.MOST_VALUES + 1), np.int64)
+    shape = np.array([0, 7]), np.array([False]), np.ones(7, bool)
+    splits.best_tests(histogram, *shape, splits.BENEFIT, np.zeros((1, 3)), 0.0, 1.0, worth, found)
+    below = np.cumsum(histogram[:6, 0, 0] - histogram[:6, 0, 1])
+    for side, sums in enumerate([below[:-1], below[-1] - below[:-1]]):
+        assert (worth[0, side], found[0, side, 1]) == (sums.max(), sums.argmax())
+
+
+@given(seeds)
+def test_sweeping_solves_the_normal_equations_of_the_active_points(seed):
+    rng = np.random.default_rng(seed)
+    design = rng.normal(size=(30, 7))
+    table, active = design.T @ design, np.zeros(6, bool)
+    stepwise.sweep(table, rng.integers(0, 6, 9), active)
+    expected = np.linalg.lstsq(design[:, :6][:, active], design[:, 6])[0]
+    assert table[:6, 6][active] == pytest.approx(expected)
+
+
+@given(seeds)
+def test_no_pass_over_a_list_raises_its_total_and_its_counts_are_true(seed):
+    with open_dataset(*mixed(150, seed, 3, noise=0.3)) as data:
+        search = ListSearch(Bins(data, None), 0.3, Budget(), seed)
+        draft = search.prepared(search.empty())
+        for _ in range(4):
+            before, draft = search.total(draft), search.improved(draft)
+            assert search.total(draft) <= before
+        block = data.block(search.bins.layout)
+    first = unpacked(np.vstack([search.bins.matcher(draft.rules)(block), block.valid])).argmax(axis=0)
+    counts = np.zeros_like(draft.counts)
+    np.add.at(counts, (first, block.labels()), block.slot_weights())
+    assert draft.rules and (counts == draft.counts).all()
+
+
+def test_the_printed_points_add_up_to_the_prediction():
+    X, y = mixed(600, n_classes=3)
+    X = X[["housing", "grade", "age", "income"]]
+    model = rw.RuleVote().fit(X, y)
+    totals = pd.DataFrame(0, X.index, model.classes_)
+    for line in str(model.rules_).splitlines()[1:]:
+        test, award = re.fullmatch(r"(?:START|IF (.*) THEN) (.*?)(?: \(.*\))?", line).groups()
+        rows = np.ones(len(X), bool)
+        for condition in test.split(" AND ") if test else []:
+            if found := re.fullmatch(r"(\w+) (=|!=|in|not in) \{?(.*?)\}?", condition):
+                rows &= X[found[1]].isin(found[3].split(", ")).to_numpy() ^ (found[2] in ("!=", "not in"))
+            elif condition.endswith("missing"):
+                rows &= X[condition.split()[0]].isna().to_numpy() ^ ("not" in condition)
+            else:
+                rows &= X.eval(condition).to_numpy()
+        for label, points in re.findall(r"(\w+) ([+-]\d+)", award):
+            totals.loc[rows, label] += int(points)
+    assert list(totals.idxmax(axis=1)) == list(model.predict(X))
+    odds = 2 ** (totals.to_numpy() / 10)
+    assert model.predict_proba(X) == pytest.approx(odds / odds.sum(axis=1, keepdims=True))
+
+
+def test_probabilities_come_near_the_true_ones():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(20_000, 3)), columns=list("abc"))
+    truth = softmax(np.column_stack([np.zeros(len(X)), 2.0 * (X.a > 0.5) - 1.5 * ((X.b > 0) & (X.c < 0))]), axis=1)[
+        :, 1
+    ]
+    y = rng.random(len(X)) < truth
+    model = rw.RuleVote().fit(X[:10_000], y[:10_000])
+    assert model.rules_.n_conditions <= 6
+    assert log_loss(y[10_000:], model.predict_proba(X[10_000:])) < log_loss(y[10_000:], truth[10_000:]) + 0.005
+
+
+@both
+def test_noise_gets_few_rules_and_rich_data_more(kind):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 4, (3000, 4))
+    noise, rich = kind().fit(X, rng.integers(0, 2, len(X))), kind().fit(X, 4 * X[:, 0] + X[:, 1])
+    assert len(noise.rules_) <= 2 < 6 <= len(rich.rules_)
+    assert rich.score(X, 4 * X[:, 0] + X[:, 1]) == 1
+
+
+@both
+@pytest.mark.parametrize("limits", [{"max_rules": 0}, {"max_rules": 2}, {"max_conditions": 3}, {"max_length": 1}])
+def test_limits_are_obeyed_and_used(kind, limits):
+    X, y = mixed(1500, n_classes=3)
+    model = kind(**limits).fit(X, y)
+    rules = model.rules_
+    sizes = {
+        "max_rules": len(rules),
+        "max_conditions": rules.n_conditions,
+        "max_length": rules.table.length.max(initial=0),
+    }
+    assert {name: sizes[name] for name in limits} == limits
+    assert not len(rules) or model.score(X, y) > y.value_counts(normalize=True).max() + 0.15
+
+
+@both
+def test_a_missing_cell_can_be_the_condition(kind):
+    X, _ = mixed()
+    assert kind().fit(X, X["income"].isna()).rules_.table.texts() in (["income is missing"], ["income is not missing"])
+
+
+@both
+def test_identifiers_change_nothing(kind):
+    X, y = mixed(5000)
+    order = np.argsort(y.to_numpy(), kind="stable")  # so that the row number would give the class away
+    X, y = X.iloc[order], y.iloc[order]
+    tagged = X.assign(name=[f"n{i}" for i in range(len(X))], customer_id=np.arange(len(X)))
+    assert str(kind().fit(tagged, y).rules_) == str(kind().fit(X, y).rules_)
+
+
+@both
+def test_a_planted_rule_with_a_thousandth_of_the_rows_is_found(kind):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(
+        {"x": rng.normal(size=60_000), "z": rng.normal(size=60_000), "g": rng.choice(list("abcde"), 60_000)}
+    )
+    y = (X.x > 2.576) & (X.g == "c")
+    model = kind().fit(X, y)
+    found = model.predict(X)
+    assert (found & y).sum() >= 0.95 * (found | y).sum()
+    assert any(set(re.findall(r"x > 2\.5|g = c", text)) == {"x > 2.5", "g = c"} for text in model.rules_.table.texts())
+
+
+@both
+def test_weights_blocks_and_threads_change_nothing(kind):
+    X, y = mixed(700, n_classes=3, noise=0.3)
+    weights = np.random.default_rng(0).integers(0, 3, len(X))
+    rows = np.repeat(np.arange(len(X)), weights)
+    repeated = kind(n_jobs=1).fit(X.iloc[rows], y.iloc[rows])
+    assert str(kind(n_jobs=3).fit(X, y, weights).rules_) == str(repeated.rules_)
+    assert dumps(kind().fit(Parts(X.iloc[rows], y.iloc[rows], [0, 1, 300]), "class")) == dumps(repeated)
+
+
+@both
+def test_costs_beat_refusing_every_loan(kind):
+    result = rw.cross_validate(kind(costs={"bad": 5, "good": 1}), *suite("credit-g"))
+    assert result.cost < result.baseline_costs["bad"] == pytest.approx(0.7)
+
+
+@both
+def test_the_size_curve_rises_and_plots(kind):
+    from matplotlib.figure import Figure
+
+    curve = kind().size_curve(*mixed(500), sizes=[0, 1, 3], folds=3)
+    assert curve.frame["accuracy"].is_monotonic_increasing and (curve.frame["conditions"] <= [0, 1, 3]).all()
+    assert list(curve.plot(Figure().subplots()).lines[0].get_ydata()) == list(curve.frame["accuracy"])
