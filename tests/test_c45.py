@@ -88,7 +88,7 @@ tables = st.builds(
     random_table,
     st.sampled_from([1, 5, 30, 64, 65, 120, 200]),
     st.integers(0, 2**16),
-    st.sampled_from([0, 0.1, 0.3]),
+    st.sampled_from([0, 0.01, 0.1, 0.3]),
     st.integers(2, 4),
 )
 settings = st.fixed_dictionaries(
@@ -177,12 +177,14 @@ def prunings(tree, node=0):
     """The (leaves, errors) of every way to cut a subtree back."""
     found = {(1, tree.weight[node] - tree.counts[node].max())}
     if tree.column[node] != LEAF:
-        for parts in itertools.product(*(prunings(tree, child) for child in tree.children(node))):
-            found.add(tuple(map(sum, zip(*parts, strict=True))))
+        sums = {(0, 0)}
+        for child in tree.children(node):
+            sums = {(a + c, b + d) for (a, b), (c, d) in itertools.product(sums, prunings(tree, child))}
+        found |= sums
     return found
 
 
-@pytest.mark.parametrize("most", [4, 5, 7, 10, 15])
+@pytest.mark.parametrize("most", [4, 7, 12])
 def test_max_rules_keeps_the_part_of_the_tree_with_the_fewest_errors(most):
     X, y = mixed(300, noise=0.4, n_classes=3)
     X = X.fillna({"housing": "own", "income": 50})

@@ -33,7 +33,7 @@ def test_the_rows_of_each_leaf_add_up_to_its_counts(people):
 def test_a_row_is_found_by_an_id_that_is_never_tested(people):
     model, X, y = people
     assert len(rw.C45(id_column="x").fit(pd.DataFrame({"x": range(10)}), [0] * 5 + [1] * 5).rules_) == 1
-    position = int(np.flatnonzero(X.housing.isna())[0])
+    position = int(model.explain(X).row.mode()[0])
     found = model.leaf_rows(X, y).find(2**60 + position)
     assert len(found) > 1 and found.weight.sum() == pytest.approx(1)
     assert found.leaf[found.main].item() == found.leaf[found.weight.idxmax()] == model.apply(X)[position]

@@ -106,7 +106,7 @@ class LeafRows:
     def leaf(self, leaf: int) -> pd.DataFrame:
         """A leaf's rows by id: their columns and class, then `leaf_weight`, `main_leaf` and `loaded`."""
         self._check(leaf)
-        frames = []
+        frames: list[pd.DataFrame] = []
         for batch in self._batches:
             here = np.flatnonzero(batch.leaf == leaf)
             rows, shown = batch.row[here], batch.rows

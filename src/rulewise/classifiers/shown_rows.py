@@ -60,7 +60,7 @@ class ShownRows:
         """Some cells as they were given, indexed by position."""
 
         def given(name: str) -> Any:
-            raw = self.table.raw(name)
+            raw: Any = self.table.raw(name)
             if isinstance(raw, Column):
                 return pd.Categorical.from_codes(raw.values[rows], pd.Index(raw.levels))
             return raw[rows] if isinstance(raw, np.ndarray) else raw.take(rows).to_pandas(integer_object_nulls=True)
@@ -71,7 +71,7 @@ class ShownRows:
 def _numbered(labels: Column, schema: Schema, classes: list[Value]) -> np.ndarray:
     lookup = np.array([UNLABELLED, *(schema.target.code(label, respell=True) for label in labels.levels)])
     present = np.bincount(labels.values + 1, minlength=len(lookup))[1:] > 0
-    for level in np.flatnonzero(present & (lookup[1:] == UNSEEN)):
+    for level in np.flatnonzero(present & (lookup[1:] == UNSEEN)).tolist():
         lookup[level + 1] = len(classes)
         classes.append(labels.levels[level])
     return lookup[labels.values + 1]

@@ -5,6 +5,7 @@ range of *entries*, each a row with its class and the weight that it has there.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -53,9 +54,9 @@ def _sort(keys: np.ndarray, spare: np.ndarray, n: int, least: int, most: int, sl
         for digit in span(0, mask + 1):
             slots[digit], total = total, total + slots[digit]
         for i in span(0, n):
-            digit = np.uint64(((keys[i] >> 32) - least) >> shift & mask)
-            spare[np.uint64(slots[digit])] = keys[i]
-            slots[digit] += 1
+            slot = np.uint64(((keys[i] >> 32) - least) >> shift & mask)
+            spare[np.uint64(slots[slot])] = keys[i]
+            slots[slot] += 1
         keys, spare = spare, keys
     return keys
 
@@ -116,7 +117,7 @@ def score_tests(
         out[j, node, 0] = NO_TEST
         n, least, most = 0, 2**31, 0
         for e in span(start[node], start[node + 1]):
-            value = np.int64(column[rows[e]])
+            value: Any = np.int64(column[rows[e]])
             keys[np.uint64(n)] = value << 32 | np.int64(e)
             n += value >= 0
             least, most = min(least, value & 0xFFFFFFFF), max(most, value)
@@ -128,8 +129,8 @@ def score_tests(
             for cell in span(0, (most - least + 1) * n_classes):
                 tally[cell] = 0.0
             for i in span(0, n):
-                e = np.uint64(keys[i] & 0xFFFFFFFF)
-                tally[np.uint64(((keys[i] >> 32) - least) * n_classes + labels[e])] += weights[e]
+                at = np.uint64(keys[i] & 0xFFFFFFFF)
+                tally[np.uint64(((keys[i] >> 32) - least) * n_classes + labels[at])] += weights[at]
             n = 0
             for value in range(most - least + 1):
                 for c in range(n_classes):
@@ -138,8 +139,8 @@ def score_tests(
         else:
             ordered = _sort(keys, spare, n, least, most, slots)
             for i in span(0, n):
-                e = np.uint64(ordered[i] & 0xFFFFFFFF)
-                code[i], label[i], weight[i] = ordered[i] >> 32, labels[e], weights[e]
+                at = np.uint64(ordered[i] & 0xFFFFFFFF)
+                code[i], label[i], weight[i] = ordered[i] >> 32, labels[at], weights[at]
         for c in range(n_classes):
             known[c] = left[c] = 0.0
         for i in span(0, n):

@@ -9,6 +9,7 @@ that a test with many branches holds them once.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +20,19 @@ EPSILON = 1e-6
 SLACK = 0.1  # in estimated errors, in favour of the smaller tree
 NODE, LOW, HIGH, MISSED_LOW, MISSED_HIGH, FREE, HEAVIEST = range(7)  # of a visit; entries from FREE on are unused
 VISIT = 7
-NO_ROOM = -1.0
+NO_ROOM, SHARES_CHANGE = -np.inf, np.inf  # the ways in which a trial fails
+DISTURBED = -1
 
 
 @helper
 def _branch(code: int, cut: int, n_branches: int) -> np.uint64:
     return np.uint64(n_branches if code < 0 else code if cut < 0 else code > cut)
+
+
+@helper
+def _set(visit: np.ndarray, node: int, own: tuple[int, int], missed: tuple[int, int], free: int) -> None:
+    visit[NODE], visit[FREE], visit[HEAVIEST] = node, free, -1
+    (visit[LOW], visit[HIGH]), (visit[MISSED_LOW], visit[MISSED_HIGH]) = own, missed
 
 
 @kernel
@@ -69,9 +77,8 @@ def divide(
             heaviest, most = first + b, mass[b] + share * mass[n_branches]
         missed_high = high if share > EPSILON else missed
         if low < ends[b] or missed < missed_high:
-            visit = visits[n_visits]
-            visit[NODE], visit[LOW], visit[HIGH], visit[FREE], visit[HEAVIEST] = first + b, low, ends[b], free, -1
-            visit[MISSED_LOW], visit[MISSED_HIGH], shares[n_visits] = missed, missed_high, share
+            _set(visits[n_visits], first + b, (low, ends[b]), (missed, missed_high), free)
+            shares[n_visits] = share
             n_visits += 1
         low = ends[b]
     return n_visits, heaviest
@@ -108,13 +115,14 @@ def _join(visit: np.ndarray, share: float, rows: np.ndarray, weights: np.ndarray
 
 @helper
 def _tally(
-    labels: np.ndarray, rows: np.ndarray, weights: np.ndarray, low: int, high: int, counts: np.ndarray
+    labels: np.ndarray, rows: np.ndarray, weights: np.ndarray, ranges: tuple[int, int, int, int], counts: np.ndarray
 ) -> tuple[float, float]:
-    """Fill in the class counts of some entries, and return their weight and errors."""
+    """Fill in the class counts of two ranges of entries, and return their weight and errors."""
     for c in range(counts.size):
         counts[c] = 0.0
-    for e in span(low, high):
-        counts[labels[rows[e]]] += weights[e]
+    for part in (0, 2):
+        for e in span(ranges[part], ranges[part + 1]):
+            counts[labels[rows[e]]] += weights[e]
     total, most = 0.0, 0.0
     for c in range(counts.size):
         total, most = total + counts[c], max(most, counts[c])
@@ -138,7 +146,7 @@ def open_visits(
     counts, low = np.empty(n_classes), 0
     for v in range(shares.size):
         high = _copy(visits[v], shares[v], rows, weights, to_rows, to_weights, low)
-        total, errors = _tally(labels, to_rows, to_weights, low, high, counts)
+        total, errors = _tally(labels, to_rows, to_weights, (low, high, high, high), counts)
         high = high if total >= 2 * min_leaf - EPSILON and errors > EPSILON else low
         out[0, v], out[1, v], out[2, v] = total, errors, high - low
         low = high
@@ -155,7 +163,7 @@ def divide_all(
     shares: np.ndarray,
 ) -> int:
     """`divide` for each test: a column, a cut, a first child and a range of entries. Returns the visits made."""
-    n = np.int64(0)
+    n: Any = np.int64(0)  # a literal would compile `divide` once more
     for t in range(tests.shape[0]):
         j, cut, first, low, high = tests[t, 0], tests[t, 1], tests[t, 2], tests[t, 3], tests[t, 4]
         n, _ = divide(codes[j], cut, first, branches[j], rows, weights, low, high, high, visits, shares, n)
@@ -189,28 +197,33 @@ def try_subtree(
     base: int,
     confidence: float,
     z: float,
-    enough: float,
     counts: np.ndarray,
+    estimates: np.ndarray,
+    held: np.ndarray,
 ) -> float:
-    """The estimated errors of the leaves that visit `base` reaches, given up once past `enough`; or NO_ROOM.
+    """The estimated errors of the leaves that visit `base` reaches, or NO_ROOM.
 
-    If `counts` has a row for each node, it gets the leaves' class counts.
+    If `counts` has a row for each node, it gets the leaves' class counts. Unless `held` is empty, the visit's entries
+    join the range that each leaf holds, and the result is the rise over their `estimates`, or else SHARES_CHANGE.
     """
     (codes, branches, labels), (column, cut, first), (rows, weights, visits, shares) = data, tree, work
     n, estimate = base + 1, 0.0
-    while n > base and estimate <= enough:
+    while n > base:
         n -= 1
         if not _join(visits[n], shares[n], rows, weights):
             return NO_ROOM
         node, low, high, free = visits[n, NODE], visits[n, LOW], visits[n, HIGH], visits[n, FREE]
         j = column[node]
-        if j < 0:
-            total, errors = _tally(labels, rows, weights, low, high, counts[min(node, counts.shape[0] - 1)])
-            estimate += estimated_errors(total, errors, confidence, z)
-        else:
+        if j >= 0:
             n, _ = divide(
                 codes[j], cut[node], first[node], branches[j], rows, weights, low, high, free, visits, shares, n
             )
+            if held.size and visits[n - 1, MISSED_LOW] < high:
+                return SHARES_CHANGE
+            continue
+        ranges = (low, high, held[node, 0], held[node, 1]) if held.size else (low, high, high, high)
+        total, errors = _tally(labels, rows, weights, ranges, counts[min(node, counts.shape[0] - 1)])
+        estimate += estimated_errors(total, errors, confidence, z) - (estimates[node] if held.size else 0.0)
     return estimate
 
 
@@ -224,10 +237,15 @@ def prune_some(
     z: float,
     raising: bool,
     budget: int,
-    estimates: np.ndarray,
     counts: np.ndarray,
+    estimates: np.ndarray,
+    held: np.ndarray,
 ) -> tuple[int, bool]:
-    """Prune, children first, for about `budget` entries. Returns the visits that wait, and if they had room."""
+    """Prune, children first, for about `budget` entries. Returns the visits that wait, and if they had room.
+
+    `held` is the range of a pruned node's entries, as long as those of all its leaves lie within it undisturbed. To
+    try raising such a node, only its siblings' entries need to be sent down it.
+    """
     (codes, branches, labels), (column, cut, first), (rows, weights, visits, shares) = data, tree, work
     while n and budget > 0:
         visit = visits[n - 1]
@@ -237,22 +255,33 @@ def prune_some(
         j, budget = column[node], budget - (high - low)
         if j >= 0 and heaviest < 0:
             for child in range(first[node], first[node] + branches[j]):
-                estimates[child] = 0.0
+                estimates[child], held[child, 0], held[child, 1] = 0.0, low, low
             n, visit[HEAVIEST] = divide(
                 codes[j], cut[node], first[node], branches[j], rows, weights, low, high, free, visits, shares, n
             )
+            held[node, 0] = DISTURBED if visits[n - 1, MISSED_LOW] < high else low
             continue
-        total, errors = _tally(labels, rows, weights, low, high, counts[0])
+        total, errors = _tally(labels, rows, weights, (low, high, high, high), counts[0])
         estimates[node] = as_leaf = estimated_errors(total, errors, confidence, z)
         if j >= 0:
-            as_tree, as_branch = 0.0, np.inf
+            as_tree, as_branch, slack = 0.0, np.inf, SLACK + EPSILON
             for child in range(first[node], first[node] + branches[j]):
                 as_tree += estimates[child]
-            slack = SLACK + EPSILON
+                held[node, 0] = min(held[node, 0], held[child, 0])
             if raising and column[heaviest] >= 0:
-                for field in range(VISIT):
-                    visits[n, field] = heaviest if field == NODE else visit[field]
-                as_branch = try_subtree(data, tree, work, n, confidence, z, as_tree + slack, counts)
+                as_branch = SHARES_CHANGE
+                if held[node, 0] != DISTURBED:
+                    # `_join` copies the entries before and after the heaviest child's, if the second range has some.
+                    before, after = (low, held[heaviest, 0]), (held[heaviest, 1], high)
+                    own, copied = (before, after) if after[0] < high else (after, before)
+                    _set(visits[n], heaviest, own, copied, free)
+                    shares[n] = 1.0
+                    rise = try_subtree(data, tree, work, n, confidence, z, counts, estimates, held)
+                    as_branch = estimates[heaviest] + rise  # either failure is an infinity, and stays one
+                if as_branch == SHARES_CHANGE:
+                    held[node, 0], budget = DISTURBED, budget - 16 * (high - low)
+                    _set(visits[n], heaviest, (low, high), (high, high), free)
+                    as_branch = try_subtree(data, tree, work, n, confidence, z, counts, estimates, held[:0])
                 if as_branch == NO_ROOM:
                     return n, False
             if as_leaf <= min(as_tree, as_branch) + slack:
@@ -263,5 +292,6 @@ def prune_some(
                 continue
             else:
                 estimates[node] = as_tree
+        held[node, 0], held[node, 1] = low if column[node] < 0 else held[node, 0], high
         n -= 1
     return n, True

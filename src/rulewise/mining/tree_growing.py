@@ -137,7 +137,8 @@ class _Grower:
         """Give these nodes their tests. Returns the same arguments for their children."""
         sample, size = self.sample, _sizes(visits).sum()
         rows, weights, opened = np.empty(size, np.uint32), np.empty(size), np.empty((3, len(visits)))
-        open_visits(sample.labels, sample.n_classes, self.min_leaf, visits, shares, *entries, rows, weights, opened)
+        copied = entries[0], entries[1], rows, weights
+        open_visits(sample.labels, sample.n_classes, self.min_leaf, visits, shares, *copied, opened)
         self.errors.append((visits[:, NODE].copy(), opened[1]))
         impure = np.flatnonzero(opened[2])
         start = np.append(0, opened[2, impure].cumsum()).astype(np.int64)
@@ -208,7 +209,7 @@ def grow(sample: Sample, schema: Schema, min_leaf: float, n_declared: int, progr
     ]
     while waiting:
         visits, shares, *entries = waiting.pop()
-        n = max(1, _sizes(visits).cumsum().searchsorted(most))
+        n = max(1, int(_sizes(visits).cumsum().searchsorted(most)))
         if n < len(visits):
             waiting.append((visits[n:], shares[n:], *entries))
         children = grower.step(visits[:n], shares[:n], *entries)

@@ -1,6 +1,7 @@
 """Making a grown tree smaller, and counting the training rows in it."""
 
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +17,16 @@ class _Walk:
 
     def __init__(self, sample: Sample, nodes: Nodes) -> None:
         self.data, self.tree = (sample.codes, sample.branches, sample.labels), tuple(nodes)
-        self.rows, self.weights = np.arange(len(sample.labels), dtype=np.uint32), sample.weights.copy()
+        self.rows, self.weights = np.arange(len(sample.labels), dtype=np.uint32), sample.weights
+        self.make_room()
         self.visits, self.shares = np.empty((len(nodes.column) + 1, VISIT), np.int64), np.empty(len(nodes.column) + 1)
 
     @property
-    def arguments(self) -> tuple[tuple[np.ndarray, ...], ...]:
+    def arguments(self) -> tuple[Any, Any, Any]:
         return self.data, self.tree, (self.rows, self.weights, self.visits, self.shares)
 
     def make_room(self) -> None:
-        self.rows, self.weights = np.tile(self.rows, 3), np.tile(self.weights, 3)
+        self.rows, self.weights = np.tile(self.rows, 2), np.tile(self.weights, 2)
 
 
 def prune(sample: Sample, nodes: Nodes, confidence: float, raising: bool, progress: Progress) -> None:
@@ -32,7 +34,7 @@ def prune(sample: Sample, nodes: Nodes, confidence: float, raising: bool, progre
     progress.start("Pruning the tree")
     walk, z = _Walk(sample, nodes), -NormalDist().inv_cdf(confidence)
     walk.visits[0], n_waiting = sample.root_visit(), 1
-    scratch = np.empty(len(nodes.column)), np.empty((1, sample.n_classes))
+    scratch = np.empty((1, sample.n_classes)), np.empty(len(nodes.column)), np.empty((len(nodes.column), 2), np.int64)
     while n_waiting:
         n_waiting, had_room = prune_some(*walk.arguments, n_waiting, confidence, z, raising, ENTRIES_A_CALL, *scratch)
         if not had_room:
@@ -44,7 +46,7 @@ def class_counts(sample: Sample, nodes: Nodes) -> np.ndarray:
     """The training weight of each class at each node of a tree whose nodes are in breadth-first order."""
     walk, counts = _Walk(sample, nodes), np.zeros((len(nodes.column), sample.n_classes))
     walk.visits[0] = sample.root_visit()
-    while try_subtree(*walk.arguments, 0, 0.5, 0.0, np.inf, counts) == NO_ROOM:
+    while try_subtree(*walk.arguments, 0, 0.5, 0.0, counts, np.empty(0), np.empty((0, 2), np.int64)) == NO_ROOM:
         walk.make_room()
         walk.visits[0] = sample.root_visit()
     inner, end = np.flatnonzero(nodes.column >= 0), len(counts)

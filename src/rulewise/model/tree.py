@@ -188,10 +188,10 @@ class Tree(Model):
     def _paths(self) -> tuple[list[Condition], list[list[int]]]:
         """The leaves' conditions. The tests of one numeric column are merged where the first of them stands."""
         columns, cuts, first = self.column.tolist(), self.threshold.tolist(), self.first.tolist()
-        position: dict[tuple[int, tuple[int, ...], float, float], int] = {}
+        position: dict[tuple[Any, ...], int] = {}
         items: list[list[int]] = []
         anything = (-math.inf, math.inf)
-        waiting: list[tuple[int, list[int], dict[int, tuple[int, float, float]]]] = [(0, [], {})]
+        waiting: list[tuple[int, list[int], dict[int, tuple[Any, ...]]]] = [(0, [], {})]
         while waiting:
             node, tests, bounds = waiting.pop()
             column, cut = columns[node], cuts[node]

@@ -59,7 +59,7 @@ function startConfusion() {
     return html("td", {}, html("button", attributes, html("b", {}, amount(n)), html("small", {}, percent(share))));
   }
 
-  const head = (text, more) => html("th", { title: text, ...more }, text);
+  const head = (text, more) => html("th", { title: text, ...more }, html("span", {}, text));
   let lines;
   if (Math.max(down.length, across.length) > MOST_CLASSES) {
     const misses = content.confusion.filter(([truth, predicted]) => truth !== predicted).sort((a, b) => b[2] - a[2]);
@@ -86,6 +86,7 @@ function startConfusion() {
       ),
     ];
     document.body.classList.toggle("many-classes", across.length > 4);
+    document.body.classList.toggle("upright", across.length > 8 && across.some((c) => className(c).length > 4));
     if (!labelled) put(byId("outcomes-title"), "Predictions");
   }
   put(byId("confusion"), html("table", {}, lines), html("p", { class: "hint" }, "Click a cell to list its rows."));

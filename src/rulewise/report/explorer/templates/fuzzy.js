@@ -5,7 +5,7 @@ function partition(j, sets) {
     column = tested[j],
     value = state.cells[j];
   const peaks = sets.map((set) => set.corners[1]),
-    margin = (largest(peaks) / 2 - peaks[0] / 2) / 4 || 1;
+    margin = (largest(peaks) - peaks[0]) / Math.max(sets.length - 1, 4) || 1;
   const [low, high] = [peaks[0] - margin, largest(peaks) + margin];
   const x = (v) =>
     LEFT + ((WIDTH - 2 * LEFT) * (Math.min(Math.max(v, low), high) / 2 - low / 2)) / (high / 2 - low / 2);

@@ -26,7 +26,7 @@ function start() {
     way === "tree" ? "Click a leaf to list its rows, or a test to fold it." : "Click a rule to list its rows.";
   put(
     byId("how"),
-    [decision.how ?? how[way], costs && "The decision is then the class of least expected cost.", click]
+    [decision.how ?? how[way], costs && "With costs, the decision is the class of least expected cost.", click]
       .filter(Boolean)
       .join(" "),
   );

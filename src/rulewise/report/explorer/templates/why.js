@@ -26,7 +26,7 @@ function drawVerdict() {
   const expected = costs && expectedCosts(probabilities);
   const likely = [...content.classOrder]
     .sort((a, b) => probabilities[b] - probabilities[a])
-    .filter((c, i) => i < MOST_BARS || c === label);
+    .filter((c, i) => i < 2 || (i < MOST_BARS && probabilities[c] >= 0.005) || c === label);
   const bars = likely.map((c) => [
     html("span", { class: "name", title: classes[c] }, classes[c]),
     track([[probabilities[c], colour(c)]]),
