@@ -233,6 +233,15 @@ def test_rounds_are_few_on_partitioned_data(name):
     assert model.n_rounds_ <= (3 if name in ("CPAR", "PRM", "FOIL") else 30 if name == "ACAC" else 12)
 
 
+def test_the_default_gain_keeps_the_rules_from_multiplying_with_the_rows():
+    X, y = mixed(500)
+    cuts = {"age": [35], "income": [65], "joined": []}
+    large, huge = (rw.CPAR(cuts=cuts).fit(X, y, sample_weight=weight) for weight in (100, 12_800))
+    assert (large.min_gain_, huge.min_gain_) == (0.7, 0.7 * 128)
+    assert len(huge.rules_) == len(large.rules_) > 10
+    assert rw.CPAR(min_gain=0.7, cuts=cuts).fit(X, y, sample_weight=12_800).min_gain_ == 0.7
+
+
 def test_greedy_rounds_survive_an_engine_that_forgets(monkeypatch):
     X, y = mixed(200)
     expected = dumps(rw.CPAR().fit(X, y))

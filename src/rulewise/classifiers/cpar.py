@@ -12,6 +12,9 @@ from rulewise.model.vote import Vote
 from rulewise.parameters import Count, Length, Positive, Within
 from rulewise.rules.table import Rules
 
+MIN_GAIN = 0.7
+MOST_ROWS = 50_000  # past these, the default gain grows in step with the rows
+
 
 class FOIL(Voter, DiscreteClassifier):
     """Each class's rules are grown greedily until its rows are covered once; the best few that match vote.
@@ -22,28 +25,34 @@ class FOIL(Voter, DiscreteClassifier):
 
     Parameters
     ----------
-    min_gain : the least gain, in nats, for which a condition is added.
+    min_gain : the least gain, in nats, for which a condition is added. Unset it is the paper's 0.7, and past 50,000
+        rows it grows in step with them: gains do too, and a fixed bar would give noise ever more rules.
     best_k : a class scores the mean Laplace accuracy of this many of its best matching rules.
     max_length : the most columns that a rule tests; None and "auto" set no limit.
+
+    Attributes
+    ----------
+    min_gain_ : the least gain used.
     """
 
-    min_gain: Positive = 0.7
+    min_gain: Positive | None = None
     best_k: Count = 5
     max_length: Length = 3
 
     def learn(self, data: Dataset) -> Vote:
-        rules = grow(data, self._growth(None if isinstance(self.max_length, str) else self.max_length))
+        min_gain = data.notes["min_gain_"] = float(self.min_gain or MIN_GAIN * max(1, data.n / MOST_ROWS))
+        rules = grow(data, self._growth(min_gain, None if isinstance(self.max_length, str) else self.max_length))
         without = [label for c, label in enumerate(data.schema.classes) if c not in rules.label]
         if without and data.n_classes > 1:
-            message = f"no rule for class {listing(without)} reaches min_gain={self.min_gain}"
+            message = f"no rule for class {listing(without)} reaches min_gain={min_gain:g}"
             warnings.warn(message, RulewiseWarning, stacklevel=3)
         return self.vote(rules.ranked_by("-laplace", "-support", "length"), data)
 
     def vote(self, rules: Rules, data: Dataset) -> Vote:
         return Vote.fit(rules, data, rules.measure("laplace"), combine="mean", best=self.best_k)
 
-    def _growth(self, max_length: int | None) -> Growth:
-        return Growth(self.min_gain, 0, 0, max_length=max_length)
+    def _growth(self, min_gain: float, max_length: int | None) -> Growth:
+        return Growth(min_gain, 0, 0, max_length=max_length)
 
 
 class PRM(FOIL):
@@ -62,8 +71,8 @@ class PRM(FOIL):
     min_weight: Annotated[float, Within(0, 1, open="high")] = 0.05
     decay: Annotated[float, Within(0, 1, open="high")] = 2 / 3
 
-    def _growth(self, max_length: int | None) -> Growth:
-        return Growth(self.min_gain, self.min_weight, self.decay, max_length=max_length)
+    def _growth(self, min_gain: float, max_length: int | None) -> Growth:
+        return Growth(min_gain, self.min_weight, self.decay, max_length=max_length)
 
 
 class CPAR(PRM):
@@ -78,5 +87,5 @@ class CPAR(PRM):
 
     gain_similarity: Annotated[float, Within(0, 1, open="low")] = 0.99
 
-    def _growth(self, max_length: int | None) -> Growth:
-        return Growth(self.min_gain, self.min_weight, self.decay, self.gain_similarity, max_length)
+    def _growth(self, min_gain: float, max_length: int | None) -> Growth:
+        return Growth(min_gain, self.min_weight, self.decay, self.gain_similarity, max_length)
