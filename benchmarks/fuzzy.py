@@ -15,7 +15,7 @@ from sklearn.utils.validation import validate_data
 import rulewise as rw
 from benchmarks.common import best_time, data_sets, folds, geometric_mean, print_table
 
-MOST_CELLS = 12_000
+MOST_CELLS = 2_000
 
 
 def peer(max_evaluations=15_000):

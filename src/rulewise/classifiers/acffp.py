@@ -1,6 +1,7 @@
 """AC-FFP."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
@@ -54,7 +55,7 @@ class ACFFP(FuzzyClassifier, MinedClassifier):
         rules = rows.cover(rules, self.cover_times)
         return self.vote(rules, self._weights(rules), rows)
 
-    def candidates(self, data: Dataset, sets: list[FuzzySet]) -> tuple[Rules, np.ndarray]:
+    def candidates(self, data: Dataset, sets: Sequence[FuzzySet]) -> tuple[Rules, np.ndarray]:
         """The rules of the rows with each value in its best-fitting set, and each class's least support in rows."""
         by_column: dict[int, list[FuzzySet]] = {j: [] for j in data.cuts}
         for fuzzy_set in sets:

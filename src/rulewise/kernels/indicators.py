@@ -15,7 +15,7 @@ GROUP = 8
 TILE = 16  # words whose tables stay in the cache
 
 
-def look_up(tables: np.ndarray, w: int, word: Any, out: np.ndarray, r: int) -> None:
+def look_up(tables: np.ndarray, w: Any, word: Any, out: np.ndarray, r: int) -> None:
     """Add to `out[r]`, for each n of 16, `tables[w, n, the word's n-th four bits]`. The last axes have GROUP floats."""
     entries = [tables[w, n, int(word) >> 4 * n & 15] for n in range(16)]
     while len(entries) > 1:

@@ -69,7 +69,7 @@ def _prescreen_class(rules: Rules, c: int, rows: FuzzyRows, times: int) -> list[
     covered, own, chosen = np.where(unpacked(block.valid), 0, times), block.labels() == c, list[int]()
     weights = block.slot_weights() if block.class_weights.size else block.weights
     while True:
-        right, matched = sum(part / (i + 1) for i, part in enumerate(sums))
+        right, matched = np.sum([part / (i + 1) for i, part in enumerate(sums)], axis=0)
         right[chosen] = 0
         score = confidence * right * (ratio(right, matched) - rules.class_counts[c] / rules.n)
         if not right.any():

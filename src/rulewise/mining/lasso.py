@@ -76,7 +76,7 @@ class Fit:
         for _ in range(effort.sweeps):
             total, all_settled = self.odds.sum(axis=0), True
             for c, part in self.parts.items():
-                rows = part.start, part.rows, part.touched, self.share, *self._class_start[c : c + 2]
+                rows = part.start, part.rows, part.touched, self.share, self._class_start[c], self._class_start[c + 1]
                 shift, settled = newton_step(*rows, self.odds[c], total, *penalties[c], effort.tolerance, part.weights)
                 self.intercept[c] += shift
                 all_settled &= settled

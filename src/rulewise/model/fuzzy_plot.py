@@ -42,15 +42,15 @@ def plot_partitions(model: FuzzyVote, columns: Sequence[Any] | None = None) -> F
 
 def _draw(axes: Any, feature: Feature, sets: list[FuzzySet], uses: Counter[FuzzySet]) -> None:
     points = np.unique([corner for s in sets for corner in (s.left, s.peak, s.right) if math.isfinite(corner)])
-    margin = 0.04 * (points[-1] - points[0])
-    points = np.concatenate([[points[0] - margin], points, [points[-1] + margin]])
+    margin = 0.04 * (points[-1] - points[0])  # a shoulder runs on past the edge of the picture
+    points = np.concatenate([points[0] - [2 * margin, margin], points, points[-1] + [margin, 2 * margin]])
     places = (points * 1e3).astype("datetime64[ms]") if feature.kind == "date" else points
     for s, colour in zip(sets, colormaps["turbo"](np.linspace(0.05, 0.95, len(sets))), strict=True):
         inside = (points >= s.left) & (points <= s.right)
         heights = s.membership(points[inside])
         face = (*colour[:3], 0.3 if uses[s] else 0)
         axes.fill_between(places[inside], heights, facecolor=face, edgecolor=colour, linewidth=1.3, label=s.label)
-    axes.set(xlim=(places[0], places[-1]), ylim=(0, 1.05), yticks=[0, 0.5, 1], ylabel="membership")
+    axes.set(xlim=(places[1], places[-2]), ylim=(0, 1.05), yticks=[0, 0.5, 1], ylabel="membership")
     axes.set_title(feature.name, loc="left", fontweight="bold", fontsize="medium", parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(axis="x", labelrotation=30 if feature.kind == "date" else 0)

@@ -141,7 +141,8 @@ def fuzzy_votes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """By class and slot, the total vote and the first matching rule. `rules` are as `add_fuzzy_votes` takes them."""
     totals, first = np.zeros((n_classes, 64 * valid.size)), np.full((n_classes, 64 * valid.size), NO_RULE, np.int32)
-    kernels.add_fuzzy_votes(bits, valid, values, *rules, totals, first)
+    source, shapes, items, label, points = rules
+    kernels.add_fuzzy_votes(bits, valid, values, source, shapes, items, label, points, totals, first)
     return totals, first
 
 

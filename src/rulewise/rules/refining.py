@@ -100,7 +100,7 @@ class Intervals:
         grids = self._values, self._grid, self._size, self._rank, self._by_rank, self._first
 
         def some(low: int, high: int) -> None:
-            part = (array[low:high] for array in (self._fixed, self._rules.label, self._columns, self._ends))
+            part = self._fixed[low:high], self._rules.label[low:high], self._columns[low:high], self._ends[low:high]
             limits = float(min_gain), float(min_passing_gain)
             kernels.extend(block.bits, block.valid, block.class_start, weights, *grids, *part, *limits)
 
