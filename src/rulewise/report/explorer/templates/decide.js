@@ -123,7 +123,15 @@ function scorecard(cells) {
     const lead = points[rule][leader] - points[rule][rival];
     return { rule, label: lead < 0 ? rival : leader, amount: Math.abs(lead) };
   });
-  return { probabilities, totals, reasons: reasons.sort((a, b) => b.amount - a.amount) };
+  const note =
+    nClasses > 2 ? `Below are the points for the two leaders, ${classes[leader]} and ${classes[rival]}.` : "";
+  return {
+    probabilities,
+    totals,
+    note,
+    leaders: [...new Set([leader, rival])],
+    reasons: reasons.sort((a, b) => b.amount - a.amount),
+  };
 }
 
 const childrenOf = (node) =>

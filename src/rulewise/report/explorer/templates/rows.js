@@ -5,7 +5,7 @@ function ruleSummary(r) {
   if (counts.labelled[r]) facts.push(` here, ${amount(counts.wrong[r])} predicted wrongly`);
   if (r !== DEFAULT) {
     const share = rules.covered[r] ? `, ${percent(rules.hits[r] / rules.covered[r])} ${className(rules.label[r])}` : "";
-    facts.push(`. In training: ${counted(rules.covered[r], "row")}${share}`);
+    facts.push(`. In training it matched ${counted(rules.covered[r], "row")}${share}`);
   }
   const rule = html(
     "p",

@@ -1,5 +1,7 @@
 // The table of rules.
 
+const MOST_TAGS = 3; // of a scorecard rule; a click shows them all
+
 // Wilson's 95% interval for a share.
 function interval(hits, n) {
   const z = 1.96,
@@ -46,7 +48,7 @@ function startRules() {
       kind: "then",
       key: decision.points ? strength : (r) => className(outcome(r)),
       descending: decision.points,
-      show: consequent,
+      show: (r) => consequent(r, MOST_TAGS),
     },
     {
       name: "Coverage",

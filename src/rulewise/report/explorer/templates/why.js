@@ -58,14 +58,14 @@ function drawVerdict() {
 }
 
 function drawReasons() {
-  const { reasons } = state.result,
+  const { reasons, leaders } = state.result,
     top = largest(reasons.map((reason) => reason.amount ?? 0)),
     weighed = reasons.length > 1;
   // A rule that a lazy model mined has its own `items`, and may not be among the listed ones.
   const lines = reasons.slice(0, MOST_REASONS).map(({ rule, label, amount: size, degree, items }) => {
     const part =
       way === "tree" ? weighed && `${percent(size)} of the row` : degree !== undefined && `× fit ${roughly(degree)}`;
-    const gives = items ? classTag(label, percent(size)) : consequent(rule);
+    const gives = items ? classTag(label, percent(size)) : leaders ? pointTags(rule, leaders) : consequent(rule);
     const head = html(
       "div",
       { class: "head" },

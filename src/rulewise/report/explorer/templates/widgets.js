@@ -81,15 +81,18 @@ function antecedent(r) {
   return testsOf(rules.items[r]);
 }
 
-function consequent(r) {
-  if (way === "scorecard") {
-    const points = decision.points[r],
-      given = range(nClasses)
-        .filter((c) => points[c])
-        .sort((a, b) => points[b] - points[a]);
-    const tags = given.map((c) => [classTag(c, points[c] > 0 ? `+${points[c]}` : `−${-points[c]}`), " "]);
-    return tags.length ? tags : span("muted", "no points");
-  }
+// A scorecard rule's points for some classes, the highest first. Those past `most` are only counted.
+function pointTags(r, among, most = Infinity) {
+  const points = decision.points[r],
+    given = among.filter((c) => points[c]).sort((a, b) => points[b] - points[a]);
+  const tags = given.slice(0, most).map((c) => [classTag(c, points[c] > 0 ? `+${points[c]}` : `−${-points[c]}`), " "]);
+  return tags.length
+    ? [tags, given.length > most && span("muted", `${given.length - most} more`)]
+    : span("muted", "no points");
+}
+
+function consequent(r, mostTags) {
+  if (way === "scorecard") return pointTags(r, range(nClasses), mostTags);
   const votes = r !== DEFAULT && decision.points && `+${roughly(decision.points[r] / decision.scale)}`;
   const cheaper = outcome(r) !== ownClass(r) && span("muted", ` costs less than ${className(ownClass(r))}`);
   return [classTag(outcome(r), votes), cheaper, isSpare(r) && span("muted", " spare")];
