@@ -1,7 +1,7 @@
 # Run with: rulewise study examples/study.yml
 # It needs no files: these data sets come with scikit-learn.
 name: Rule models on scikit-learn's bundled data
-datasets: [sklearn:iris, sklearn:wine, sklearn:breast_cancer, sklearn:digits]
+datasets: [sklearn:iris, sklearn:wine, sklearn:breast_cancer]
 validation: {folds: 5}
 algorithms:
   - RuleVote

@@ -88,7 +88,7 @@ def op(name: str, *operands: Term) -> Op:
 
 
 def joined(name: str, operands: Iterable[Term]) -> Term:
-    """ "and", "or", or a sum whose order is free, grouped so that no chain is long."""
+    """An "and", an "or", or a sum whose order is free, grouped so that no chain is long."""
     items = list(operands)
     while len(items) > LONGEST_CHAIN:
         items = [Op(name, items[i : i + LONGEST_CHAIN]) for i in range(0, len(items), LONGEST_CHAIN)]

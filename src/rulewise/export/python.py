@@ -13,7 +13,7 @@ from rulewise.export.formula import ALWAYS, Cell, Formula, Gather, Op, Step, Ter
 from rulewise.export.ways import MOST_IN_PYTHON, SAVED, formula
 from rulewise.model.base import Model
 
-HEAD = '''"""A rule model, exported by rulewise. predict(row) takes a dict of cells by column name and returns the class."""
+HEAD = '''"""Rules from rulewise. predict(row) takes a dict of cells by column name and returns the class."""
 
 from __future__ import annotations
 '''

@@ -42,6 +42,12 @@ class Contender:
     def takes_seed(self) -> bool:
         return "random_state" in _parameters(self.kind) and "random_state" not in self.parameters
 
+    @property
+    def usual_seed(self) -> int | None:
+        """The seed of a run for which the study gives none."""
+        seed = getattr(self.build(), "random_state", None)
+        return seed if isinstance(seed, int) else None
+
     def build(self, seed: int | None = None) -> Any:
         """A new classifier. A baseline, which would be random by default, gets the seed 0."""
         values = {key: _inner(key, value, seed) for key, value in self.parameters.items()}
@@ -72,7 +78,7 @@ class Contender:
 def expand(form: AlgorithmForm) -> Iterator[Contender]:
     """A contender for each point of the entry's grid."""
     try:
-        name = classifier_class(form.name).__name__ if "." in form.name else form.name
+        name = classifier_class(form.name).__name__
     except RulewiseError as error:
         raise Misplaced(("name",), error) from None
     if both := [key for key in form.grid if key in form.parameters]:

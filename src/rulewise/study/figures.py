@@ -128,7 +128,7 @@ def against_size(points: pd.DataFrame, measure: Measure) -> Figure:
     front = order[good[order] > np.maximum.accumulate(np.append(-np.inf, good[order]))[:-1]]
     figure = Figure(figsize=(8, 3.6 if len(x) < 12 else 5))
     axes = figure.add_subplot(xscale="log", xlabel="Conditions in the model (log scale)", ylabel=measure.heading)
-    axes.margins(0.14)
+    axes.margins(0.18, 0.1)
     axes.grid(color=LINE, linewidth=0.6)
     axes.set_axisbelow(True)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if x.max() < 300 * x.min() else (1,)))
@@ -146,7 +146,8 @@ def _label_points(figure: Figure, axes: Any, points: np.ndarray, labels: list[st
     axes.autoscale_view()
     spots, per_point, frame = axes.transData.transform(points), figure.dpi / 72, axes.get_window_extent().padded(4)
     taken = [Bbox.from_bounds(x - 5, y - 5, 10, 10) for x, y in spots]
-    places = [(side * (6 + abs(step)), 11 * step) for step in (0, 1, -1, 2, -2, 3, -3, 4, -4) for side in (1, -1)]
+    # The left comes first, since the line leaves a point to its right.
+    places = [(side * (6 + abs(step)), 11 * step) for step in (0, 1, -1, 2, -2, 3, -3, 4, -4) for side in (-1, 1)]
     for point, (x, y), label in zip(points, spots, labels, strict=True):
         probe = axes.text(*point, label)
         width, height = probe.get_window_extent(renderer).size

@@ -29,6 +29,7 @@ PARAMETERS = {
     "ACAC": SUPPORT | CONFIDENCE | {"min_all_conf": "min_all_confidence"},
     "ADT": CONFIDENCE | {"min_merit": "min_merit"},
 }
+FOLD_NUMBER = r"-\d+-\d+tra$|[-_.]tra(in|ining)?[-_.]?\d*$|[-_.]fold[-_]?\d+$"  # as in KEEL's iris-10-3tra
 WHOLE = {("CMAR", "delta"), ("CPAR", "k")}
 
 Report = Annotated[str, one_of("report type", [*REPORTS, "KlassesReport"])]
@@ -119,9 +120,7 @@ def _named(runs: list[Run]) -> list[Run]:
     """In LAC a fold is an execution. Files that differ only by a fold's number make one data set in our tables."""
 
     def family(path: str) -> tuple[Path, str]:
-        name = re.sub(
-            r"([-_.]\d+)*[-_.]?\d*(?<=[-_.\d])(tra|train|training)[-_.]?\d*$|[-_.]fold[-_]?\d+$", "", stem(path)
-        )
+        name = re.sub(FOLD_NUMBER, "", stem(path))
         return Path(path).parent, name or stem(path)
 
     families = {run.split.train: family(run.split.train) for run in runs}

@@ -60,7 +60,7 @@ def plan(document: Document, home: Path, data: Path | None, with_data: bool) -> 
     refuse(problems)
 
     seeds = list(dict.fromkeys(form.seeds or []))
-    entrants = [(c, seed) for c in contenders for seed in (seeds if seeds and c.takes_seed else [None])]
+    entrants = [(c, seed) for c in contenders for seed in (seeds if seeds and c.takes_seed else [c.usual_seed])]
     if len(found) * len(entrants) > MOST_RUNS:
         raise RulewiseError(f"{document.name} has {len(found) * len(entrants):,} runs; the most is {MOST_RUNS:,}")
     return Plan(
