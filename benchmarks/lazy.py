@@ -68,11 +68,17 @@ def choose_default(cases):
     """Whole settings on all cores, in milliseconds."""
     usual = {name: getattr(rw.LazyAC(), name) for name in ("cache_size", "eviction", "cache_scope", "order", "n_jobs")}
     settings = [{}, {"cache_size": 0}, *({"order": order} for order in ("input", "pagerank", "prefix"))]
-    settings += [{"eviction": "lru"}, {"eviction": "round-robin"}, {"cache_scope": "global"}, {"cache_size": 50_000}]
+    settings += [
+        {"eviction": "lru"},
+        {"eviction": "round-robin"},
+        {"cache_scope": "global"},
+        {"cache_size": 50_000},
+        {"cache_size": None},
+    ]
     lines = []
     for changed in settings:
         if not changed or changed.items() - usual.items():
-            times = [[timed(model, rows, 3, **usual | changed)[0] for model, rows in pairs] for pairs in cases.values()]
+            times = [[timed(model, rows, 2, **usual | changed)[0] for model, rows in pairs] for pairs in cases.values()]
             name = ", ".join(f"`{key}={value!r}`" for key, value in changed.items()) or "The defaults"
             lines.append([name, *(1e3 * geometric_mean(own) for own in times)])
     print_table(["Setting", *(f"{name}, ms" for name in cases)], lines)
@@ -80,7 +86,7 @@ def choose_default(cases):
 
 def run(folder):
     sets = {name: (X, y) for name, X, y in data_sets(folder)}
-    halves = {name: (rw.LazyAC().fit(X[::2], y[::2]), X[1::2]) for name, (X, y) in sets.items()}
+    halves = {name: (rw.LazyAC().fit(X[::2], y[::2]), X[1::2][:5000]) for name, (X, y) in sets.items()}
     small = [name for name in SMALL if name in sets] or list(sets)[:9]
     for length in (3, 2):
         models = [rw.LazyAC(max_length=length).fit(sets[name][0][::2], sets[name][1][::2]) for name in small]

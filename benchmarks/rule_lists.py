@@ -16,7 +16,7 @@ import rulewise as rw
 from benchmarks.common import best_time, data_sets, folds, geometric_mean, print_table
 
 SUPPORT = 0.005
-COMPAS = [(1, 0.01), (1, 0.005), (1, 0.0025), (2, 0.02), (2, 0.015), (2, 0.0125)]  # longest rule, regularization
+COMPAS = [(1, 0.01), (1, 0.005), (1, 0.0025), (2, 0.02), (2, 0.015), (2, 0.01)]  # longest rule, regularization
 BRL_SETS = ["tic-tac-toe", "vote", "diabetes", "mushroom"]
 
 
@@ -77,9 +77,24 @@ def defaults(sets):
     print_table(["Classifier", "Accuracy %", "Conditions", "Median fit, s", "Slowest, s", "Proved or converged"], lines)
 
 
+def shapes():
+    """Seconds to fit at the defaults. Columns have four values, and the class follows five of them with 10% noise."""
+    rng, lines, kinds = np.random.default_rng(0), [], (rw.CORELS, rw.BRL, rw.SBRL, rw.CLASSY)
+    for n_rows, n_columns, n_classes in [(100, 10, 2), (1_000_000, 10, 2), (1000, 2000, 2), (10_000, 10, 300)]:
+        codes, times = rng.integers(0, 4, (n_columns, n_rows)), []
+        y = codes[:5].sum(axis=0) // 8 if n_classes == 2 else 4 ** np.arange(5) @ codes[:5] * n_classes // 1024
+        y = np.where(rng.random(n_rows) < 0.1, rng.integers(0, n_classes, n_rows), y)
+        X = pd.DataFrame({f"x{j}": pd.Categorical.from_codes(own, list("abcd")) for j, own in enumerate(codes)})
+        for kind in kinds:
+            start = time.perf_counter()
+            kind().fit(X, y)
+            times.append(time.perf_counter() - start)
+        lines.append([n_rows, n_columns, n_classes, *times])
+    print_table(["Rows", "Columns", "Classes", *(f"{kind.__name__}, s" for kind in kinds)], lines)
+
+
 def run(folder):
     sets = {name: (X, y) for name, X, y in data_sets(folder)}
-    defaults(sets)
     compas, python = folder.parent / "compas_train-binary.csv", os.environ.get("CORELS_PYTHON")
     if python and compas.exists():
         corels(compas, python)
@@ -88,3 +103,4 @@ def run(folder):
     binary = [name for name in BRL_SETS if name in sets] or [name for name in sets if sets[name][1].nunique() == 2][:4]
     if binary:
         brl({name: sets[name] for name in binary})
+    defaults(sets)

@@ -178,6 +178,14 @@ def test_ordering_and_a_global_cache_raise_the_hit_rate():
     assert misses[0] < 0.6 * misses[1]
 
 
+def test_by_default_only_many_distinct_rows_get_a_cache():
+    rows = pd.DataFrame(np.random.default_rng(0).random((10_000, 16)) < 0.5)
+    for n_rows, cached in [(100, False), (10_000, True)]:
+        model = rw.LazyAC().fit(rows[:n_rows], rows[0][:n_rows])
+        model.predict(rows[:9])
+        assert (model.cache_statistics()["hits"] > 0) == cached
+
+
 def test_pagerank_on_a_worked_example():
     items = np.array([[0, 2, 4], [1, 3, 5], [0, 2, 5], [1, 3, 6], [0, 2, 4]])
     assert pagerank(items, 7).round(4).tolist() == [0.1777, 0.1506, 0.1777, 0.1506, 0.1221, 0.1358, 0.0854]

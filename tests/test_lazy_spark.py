@@ -66,10 +66,18 @@ def test_tasks_take_contiguous_runs_and_a_lost_one_changes_nothing(spark, tmp_pa
 
 def test_files_and_explanations_come_back_in_order(spark, tmp_path):
     ROWS[:40].to_parquet(tmp_path / "rows.parquet")
-    model, scan = rw.LazyAC(order="pagerank", max_rules=3).fit(X, y), rw.scan(tmp_path / "rows.parquet", "spark")
+    model, scan = (
+        rw.LazyAC(cache_size=50, order="pagerank", max_rules=3).fit(X, y),
+        rw.scan(tmp_path / "rows.parquet", "spark"),
+    )
     why, expected = model.explain(scan).toPandas(), model.explain(X[:40])
     assert why["id"].tolist() == expected["row"].tolist()
     assert why["prediction"].tolist() == expected["prediction"].tolist()
     assert pd.Series([reason["rule"] for reason in why["reason"]]).tolist() == expected["rule"].tolist()
+    numbers = ROWS[["age.years", "id"]][:40]
+    by_position = rw.LazyAC(cache_size=50, cuts={0: [35], 1: [20]}).fit(numbers.to_numpy(), y[:40])
+    answers = by_position.predict(rw.scan(spark.createDataFrame(numbers))).toPandas()
+    assert answers.columns.tolist() == ["age.years", "id", "prediction"]
+    assert answers["prediction"].tolist() == by_position.predict(numbers.to_numpy()).tolist()
     with pytest.warns(rw.RulewiseWarning, match="global"):
         model.set_params(cache_scope="global", order="input").predict(scan)

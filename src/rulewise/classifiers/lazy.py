@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -54,7 +54,8 @@ class LazyAC(DiscreteClassifier):
     max_rules : only this many of a row's rules vote, the best by confidence, support and shortness.
     support_base : the "projection", which is the training rows that share a value with the row; or all of "training".
     combine : a class scores the "sum" or the "mean" of its rules' confidences; or the "best" rule decides.
-    cache_size : the itemsets that each cache holds; 0 is no cache, and None no limit but 1 GB.
+    cache_size : the itemsets that each cache holds; 0 is no cache, and None no limit but 1 GB. "auto" is 500,000,
+        or 0 for training rows so few that counting is quicker than looking up.
     eviction : a full cache drops the least recently used, "lru"; or the oldest, "round-robin".
     cache_scope : each worker keeps a "local" cache, or they merge theirs into a "global" one every 256 rows.
     order : work through a batch in "input", "pagerank" or "prefix" order. Answers are always in input order.
@@ -68,7 +69,7 @@ class LazyAC(DiscreteClassifier):
     max_candidates: Count | None = MAX_CANDIDATES
     support_base: SupportBase = "projection"
     combine: Combine = "sum"
-    cache_size: Size | None = 50_000
+    cache_size: Size | Literal["auto"] | None = "auto"
     eviction: Eviction = "lru"
     cache_scope: Scope = "local"
     order: Order = "prefix"

@@ -31,14 +31,16 @@ def predict_in_runs(estimator: Any, model: Lazy, scan: SparkFrame | SparkScan, m
         message = "on Spark each task keeps a cache of its own; cache_scope='global' joins only the threads of one task"
         warnings.warn(message, RulewiseWarning, stacklevel=4)
     frame = scan.frame if isinstance(scan, SparkFrame) else scan.like(estimator).frame
-    if workers.order == "input" or workers.cache_size == 0 or not model.columns or frame.isStreaming:
+    if workers.order == "input" or workers.capacity(model.training) == 0 or not model.columns or frame.isStreaming:
         return scan.predict(estimator, method)
     names, order = list(frame.columns), workers.order
-    needed_columns(estimator, names)  # raises here, not in a task, if one is absent
+    needed = needed_columns(estimator, names)
     require_free(names, [POSITION])
+    # A model fitted on an array takes columns by position, and would count the one that is added here.
+    known = {} if model.schema.named else dict(zip(needed, model.schema.names, strict=False))
 
     def items_of(batch: pa.RecordBatch) -> np.ndarray:
-        table = from_arrow(pa.Table.from_arrays(batch.columns[: len(names)], names))
+        table = from_arrow(pa.Table.from_arrays(batch.columns[: len(names)], names).select(needed))
         table.from_file = True  # so that columns are found by name
         return np.concatenate(over_rows(model, table, model.items, "LazyAC"))
 
@@ -53,7 +55,9 @@ def predict_in_runs(estimator: Any, model: Lazy, scan: SparkFrame | SparkScan, m
 
     keyed = rows.mapInArrow(with_keys, StructType(list(rows.schema)).add("key", BinaryType()))
     runs = keyed.repartitionByRange(n_tasks, "key", POSITION).sortWithinPartitions("key").drop("key")
-    answers = SparkFrame(runs.toDF(*names, POSITION), Limits(None, None, None)).predict(estimator, method)
+    runs = runs.toDF(*(known.get(name, name) for name in names), POSITION)
+    answers = SparkFrame(runs, Limits(None, None, None)).predict(estimator, method)
+    answers = answers.toDF(*names, *answers.columns[len(names) :])
     if method == "explain":  # a row's rules must keep their order too
         answers = answers.withColumn(POSITION, functions.struct(POSITION, functions.monotonically_increasing_id()))
     # A sort reads its input twice. The shuffle before it keeps the answers, so that they are mined only once.

@@ -62,7 +62,8 @@ class PooledClassifier(DiscreteClassifier):
         blank = pool.items[chosen], zeros.astype(np.int32), zeros, zeros
         rules = Rules(data.schema, pool.layout.conditions, data.class_counts, *blank)
         labels = majority(captured(rules, data) + prior, data.class_counts).astype(np.int32)
-        return FirstMatch.fit(recount(replace(rules, label=labels[:-1]), data), data, int(labels[-1]), prior=prior)
+        rules = recount(replace(rules, label=labels[:-1]), data)
+        return FirstMatch.fit(rules, data, int(labels[-1]), prior=prior, chained=True)
 
 
 def warn(message: str) -> None:

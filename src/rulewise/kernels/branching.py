@@ -7,6 +7,7 @@ import numpy as np
 
 from rulewise.kernels.bits import ZERO, count_both, match, mix, span
 from rulewise.kernels.jit import helper, kernel
+from rulewise.kernels.lean import lean_kernel
 
 PARENT, RULE, DEPTH, COST, BOUND, KEY, CHECK = range(7)  # the columns of `nodes`; node 0 is the empty prefix
 STORED, QUEUED, EXPANDED, BEST, BEST_PARENT, BEST_RULE = range(6)  # the places in `state`
@@ -94,13 +95,12 @@ def _weigh(a: np.ndarray, b: np.ndarray, runs: np.ndarray, counts: np.ndarray) -
     return total
 
 
-@kernel
+@lean_kernel
 def expand(
     bits: np.ndarray,
     valid: np.ndarray,
     outvoted: np.ndarray,
     runs: np.ndarray,
-    n_classes: int,
     items: np.ndarray,
     prefixes: np.ndarray,
     start: np.ndarray,
@@ -115,18 +115,19 @@ def expand(
     heap: np.ndarray,
     table: np.ndarray,
     state: np.ndarray,
+    bitmaps: np.ndarray,
+    counts: np.ndarray,
     most_stored: int,
     most_expanded: int,
 ) -> None:
     """Extend queued prefixes until none is left or a count passes its limit. There is room for one more's children.
 
     A rule must get more than `least_right` right, and a prefix is extended if its bound is over `lookahead` below the
-    best. `max_rules` is 0 for no limit. `table` is the symmetry map, unless it is empty.
+    best. `max_rules` is 0 for no limit. `table` is the symmetry map, unless it is empty. Three `bitmaps` and two
+    `counts` by class are scratch space.
     """
-    n_words = valid.size
-    left, rows = np.empty(n_words, np.uint64), np.empty(n_words, np.uint64)
-    doomed = np.empty(n_words, np.uint64)
-    uncaptured, taken = np.empty(n_classes, np.int64), np.empty(n_classes, np.int64)
+    left, rows, doomed, uncaptured, taken = bitmaps[0], bitmaps[1], bitmaps[2], counts[0], counts[1]
+    n_words, n_classes = valid.size, taken.size
     n_all = _weigh(valid, valid, runs, taken)
     while state[QUEUED] and state[STORED] < most_stored and state[EXPANDED] < most_expanded:
         state[QUEUED] -= 1

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulewise.kernels.bits import match, mix, popcount, span
 from rulewise.kernels.jit import helper, kernel
+from rulewise.kernels.lean import lean_kernel
 
 TAKE, PUT, RULE = range(3)  # a move takes the rule at one position out and puts a rule in at another; -1 for neither
 LENGTH, STEP, BEST_LENGTH = range(3)  # the places in `state`
@@ -34,6 +35,19 @@ class Dirichlet(NamedTuple):
     table: np.ndarray
 
 
+class Scratch(NamedTuple):
+    """Zeroed space for a walk. Each position of the list has two copies of its values, the current and a trial."""
+
+    left: np.ndarray  # (positions, 2, words): the rows that reach the position
+    rest: np.ndarray  # (positions, 2, classes): their counts
+    fit: np.ndarray  # (positions, 2): the likelihood of the rule before it
+    now: np.ndarray  # (positions,): which copy is current
+    trial: np.ndarray  # (positions,): the proposed list
+    used: np.ndarray  # (antecedents,)
+    free: np.ndarray  # (sizes,)
+    counts: np.ndarray  # (classes,)
+
+
 @helper
 def _rising(model: Dirichlet, c: int, count: int) -> float:
     if model.table.size:
@@ -50,7 +64,7 @@ def _likelihood(model: Dirichlet, counts: np.ndarray) -> float:
     return value - _rising(model, counts.size, total)
 
 
-@kernel
+@lean_kernel
 def likelihood_ceiling(model: Dirichlet, counts: np.ndarray) -> float:
     """No rules for rows with these counts do better than one for each class."""
     value = 0.0
@@ -71,7 +85,7 @@ def _normaliser(by_size: np.ndarray, free: np.ndarray) -> float:
     return top + math.log(total)
 
 
-@kernel
+@lean_kernel
 def choice_prior(prior: Prior, rules: np.ndarray, n: int, free: np.ndarray) -> float:
     """The prior of the first `n` rules' sizes, and of the rules given their sizes. `free` is scratch space."""
     for size in range(free.size):
@@ -161,7 +175,7 @@ def _capture(
         counts[np.uint64(runs[r, 2])] += found * runs[r, 3]
 
 
-@kernel
+@lean_kernel
 def walk(
     bits: np.ndarray,
     valid: np.ndarray,
@@ -180,19 +194,16 @@ def walk(
     best: float,
     posteriors: np.ndarray,
     moves: np.ndarray,
+    scratch: Scratch,
 ) -> float:
-    """Take the chain on towards `n_steps`, for about `work` words, and return the best posterior so far.
+    """Take the chain on towards `n_steps`, for about `work` words or until the list fills `scratch`.
 
-    Each step's posterior is recorded and, when sampling, any accepted move. To `optimize`, two rules swap places
-    where one would move, and bounds reject the lists that cannot lead past the best.
+    It returns the best posterior so far. Each step's is recorded and, when sampling, any accepted move. To
+    `optimize`, two rules swap places where one would move, and bounds reject lists that cannot lead past the best.
     """
     longest, n, n_words, n_classes = prior.by_length.size - 1, state[LENGTH], valid.size, totals.size
-    room = min(longest, 2 * n + 16)
-    # Line j holds the rows that reach position j; `now[j]` says which of its two copies is the current list's.
-    left, rest = np.empty((room + 1, 2, n_words), np.uint64), np.empty((room + 1, 2, n_classes), np.int64)
-    now, fit = np.zeros(room + 1, np.int64), np.zeros((room + 1, 2))
-    trial, free = np.empty(room + 1, np.int64), np.empty(prior.members.size, np.int64)
-    counts, used = np.empty(n_classes, np.int64), np.zeros(items.shape[0], np.bool_)
+    left, rest, fit, now, trial, used, free, counts = scratch
+    room = now.size - 1
     for w in range(n_words):
         left[0, 0, w] = valid[w]
     for c in range(n_classes):

@@ -8,6 +8,7 @@ import numpy as np
 
 from rulewise.kernels.bits import ONE, count_both, lowest, span
 from rulewise.kernels.jit import helper, kernel
+from rulewise.kernels.lean import lean_kernel
 
 CHAIN, OLDER, NEWER, ROUND, HOME, KEY = range(6)  # the columns of `entries`; the key takes all from KEY on
 SIZE, CAPACITY, RECENCY, NOW, HITS, MISSES, EVICTIONS = range(7)  # the places in a cache's `state`
@@ -71,7 +72,7 @@ def _add(entries: np.ndarray, buckets: np.ndarray, state: np.ndarray, keys: np.n
     return entry
 
 
-@kernel
+@lean_kernel
 def absorb(
     other_entries: np.ndarray,
     other_values: np.ndarray,
@@ -98,10 +99,9 @@ def absorb(
         source = other_entries[source, NEWER]
 
 
-@kernel
-def held_share(entries: np.ndarray, buckets: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
-    """For each row, the share of its subsets of one and two items that the cache holds. The cache is left as it is."""
-    key = np.full((1, entries.shape[1] - KEY), -1, np.int32)
+@lean_kernel
+def held_share(entries: np.ndarray, buckets: np.ndarray, items: np.ndarray, key: np.ndarray, out: np.ndarray) -> None:
+    """For each row, the share of its subsets of one and two items that the cache holds. `key` is a blank one."""
     for row in range(items.shape[0]):
         held = asked = 0
         for first in range(items.shape[1]):
@@ -147,7 +147,7 @@ def weigh_projections(bits: np.ndarray, runs: np.ndarray, items: np.ndarray, out
             out[row] += runs[r, 3] * count_both(union, union, runs[r, 0], runs[r, 1])
 
 
-@kernel
+@lean_kernel
 def visit(
     bits: np.ndarray,
     runs: np.ndarray,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from rulewise import threads
-from rulewise.kernels.chain import BEST_LENGTH, PUT, RULE, STEP, TAKE, Dirichlet, Prior, walk
+from rulewise.kernels.chain import BEST_LENGTH, LENGTH, PUT, RULE, STEP, TAKE, Dirichlet, Prior, Scratch, walk
 from rulewise.mining.packed import Packed
 from rulewise.mining.pool import Pool
 from rulewise.progress import Progress
@@ -99,7 +99,18 @@ class Chain:
         of, rows = self.posterior, self.posterior.rows
         problem = rows.bits, rows.valid, rows.runs, of.totals, of.pool.items, of.prior, of.model, self.optimize
         position = self._seed, self._state, self._rules, self._best_rules, self.best
-        self.best = walk(*problem, len(self.trace), WORDS_PER_CALL, *position, self.trace, self.moves)
+        room = min(of.longest, 2 * int(self._state[LENGTH]) + 16) + 1
+        scratch = Scratch(
+            np.zeros((room, 2, rows.valid.size), np.uint64),
+            np.zeros((room, 2, rows.n_classes), np.int64),
+            np.zeros((room, 2)),
+            np.zeros(room, np.int64),
+            np.zeros(room, np.int64),
+            np.zeros(len(of.pool), np.bool_),
+            np.zeros_like(of.prior.members),
+            np.zeros_like(of.totals),
+        )
+        self.best = walk(*problem, len(self.trace), WORDS_PER_CALL, *position, self.trace, self.moves, scratch)
 
     @cached_property
     def shapes(self) -> tuple[np.ndarray, np.ndarray]:

@@ -53,7 +53,7 @@ class Cache:
     def held(self, items: np.ndarray) -> np.ndarray:
         """For each row, the share of its subsets of one and two items that are here. Looking changes nothing."""
         shares = np.empty(len(items))
-        held_share(self.entries, self.buckets, items, shares)
+        held_share(self.entries, self.buckets, items, np.full((1, self.entries.shape[1] - KEY), -1, np.int32), shares)
         return shares
 
     def take_events(self) -> np.ndarray:

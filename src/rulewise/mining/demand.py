@@ -19,6 +19,7 @@ Scope = Literal["local", "global"]
 ROUND_ROWS = 256  # for each worker, between two merges of a global cache
 STEPS_PER_TURN = 2 * 10**8
 BUFFER_CELLS = 2**17
+USUAL_CACHE = 500_000
 
 
 def n_subsets(n_items: int, max_length: int) -> int:
@@ -81,7 +82,7 @@ class Demand:
 class Workers:
     """How rows are shared out, and the caches that last from one batch to the next. None of it changes an answer."""
 
-    cache_size: int | None = 0
+    cache_size: int | Literal["auto"] | None = 0
     eviction: Eviction = "lru"
     scope: Scope = "local"
     order: Order = "input"
@@ -95,6 +96,12 @@ class Workers:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, events=state["events"].copy())  # a loader may give read-only arrays
 
+    def capacity(self, training: Packed) -> int | None:
+        """Under "auto" there is no cache where counting a subset afresh is about as quick as looking it up."""
+        if isinstance(self.cache_size, str):
+            return USUAL_CACHE if training.valid.size >= 64 + 8 * training.n_classes else 0
+        return self.cache_size
+
     def readiness(self, items: np.ndarray) -> np.ndarray:
         """How much of each row's work the first worker's cache holds."""
         cache = self.caches.pop(0, None)
@@ -104,12 +111,13 @@ class Workers:
         return shares
 
     def mine(self, demand: Demand) -> None:
-        runs = self._runs(demand)
-        shape = self.cache_size, self.eviction, demand.max_length, demand.training.n_classes
+        capacity = self.capacity(demand.training)
+        runs = _runs(demand, "input" if capacity == 0 else self.order)
+        shape = capacity, self.eviction, demand.max_length, demand.training.n_classes
         # A cache is taken out while in use, so calls from several threads never share one.
         taken = [self.caches.pop(worker, None) for worker in range(len(runs))]
         caches = [Cache(*shape) if cache is None else cache for cache in taken]
-        shared = self.scope == "global" and len(runs) > 1
+        shared = self.scope == "global" and len(runs) > 1 and capacity != 0
         longest = max(map(len, runs))
         with Progress(self.verbose) as progress:
             progress.start(f"Mining rules for {len(demand.items):,} rows", len(demand.items))
@@ -130,13 +138,17 @@ class Workers:
                 self.events += sum(cache.take_events() for cache in caches)
         self.caches.update(enumerate(caches[:1] if shared else caches))
 
-    def _runs(self, demand: Demand) -> list[np.ndarray]:
-        """The rows in the chosen order, cut into a run for each worker, with about as many subsets in each."""
-        rows = arranged(demand.items, len(demand.training.bits), self.order if self.cache_size != 0 else "input")
-        n_workers = min(threads.available(), len(rows))
-        if n_workers < 2:
-            return [rows]
-        lengths, which = np.unique((demand.items >= 0).sum(axis=1), return_inverse=True)
-        work = np.cumsum(np.array([n_subsets(n, demand.max_length) + 1.0 for n in lengths.tolist()])[which[rows]])
-        edges = work.searchsorted(np.arange(n_workers + 1) * work[-1] / n_workers, side="right").tolist()
-        return [rows[low:high] for low, high in pairwise([*edges[:-1], len(rows)])]
+
+def _runs(demand: Demand, order: Order) -> list[np.ndarray]:
+    """The rows in the chosen order, cut into a run for each worker, with about as much counting in each."""
+    rows = arranged(demand.items, len(demand.training.bits), order)
+    n_workers = min(threads.available(), len(rows))
+    if n_workers < 2:
+        return [rows]
+    # Sorting gathers the unusual rows, which miss the cache most. So subsets that the row before had count for little.
+    items, known = demand.items[rows], demand.items[rows] >= 0
+    subsets = np.array([n_subsets(n, demand.max_length) for n in range(items.shape[1] + 1)], np.float64)
+    repeated = np.append(0, (known[1:] & (items[1:] == items[:-1])).sum(axis=1)) * (order != "input")
+    work = np.cumsum(1 + subsets[known.sum(axis=1)] - 0.95 * subsets[repeated])
+    edges = work.searchsorted(np.arange(n_workers + 1) * work[-1] / n_workers, side="right").tolist()
+    return [rows[low:high] for low, high in pairwise([*edges[:-1], len(rows)])]

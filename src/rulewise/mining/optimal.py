@@ -119,7 +119,7 @@ class ListSearch:
         """Search for a list better than `chosen` until there is proof that none is left, or a budget ends."""
         pool, rows = self.pool, self.rows
         outvoted = np.zeros_like(rows.valid) if "equivalent_points" in without else rows.outvoted
-        problem: tuple[Any, ...] = rows.bits, rows.valid, outvoted, rows.runs, rows.n_classes, pool.items, *pool.tree
+        problem: tuple[Any, ...] = rows.bits, rows.valid, outvoted, rows.runs, pool.items, *pool.tree
         margins = [0 if bound in without else self.penalty for bound in ("support", "lookahead")]
         cap = self.max_rules if self.max_rules < len(pool) else 0
         settings: tuple[Any, ...] = self.scale, self.penalty, cap, get_args(Policy).index(policy), *margins
@@ -130,6 +130,7 @@ class ListSearch:
         nodes, heap, table = np.zeros((1, 7), np.int64), np.zeros((1, 2)), np.zeros(0, np.int32)
         nodes[0, BOUND] = self.scale * rows.weigh(outvoted).sum()
         state = np.array([1, self.max_rules > 0, 0, self._follow(chosen)[2], -1, -1], np.int64)
+        scratch = np.empty((3, rows.valid.size), np.uint64), np.empty((2, rows.n_classes), np.int64)
         room, stopped_by = 1, None
         while state[QUEUED] and not stopped_by:
             stored = int(state[STORED])
@@ -138,7 +139,7 @@ class ListSearch:
                 nodes, heap = (_enlarged(array, stored, room + len(pool)) for array in (nodes, heap))
                 table = table if "symmetry" in without else _symmetry_map(nodes, stored)
             pause = min(state[EXPANDED] + STEPS_PER_CALL // self.steps_per_count + 1, most_expanded)
-            branching.expand(*problem, *settings, nodes, heap, table, state, min(room, stored + 2**19), pause)
+            branching.expand(*problem, *settings, nodes, heap, table, state, *scratch, min(room, stored + 2**19), pause)
             progress.start(f"Searching lists: {state[STORED]:,} prefixes, objective {self._share(state[BEST]):.6f}")
             spent = {
                 "memory" if most_nodes != max_nodes else "max_nodes": state[STORED] > most_nodes,
