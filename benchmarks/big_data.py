@@ -50,7 +50,7 @@ def alone(work, *arguments):
 
 def compare(paths, names=("CBA",), times=1, repeats=3):
     """Medians of `repeats` runs. The files are listed `times` times, and PyArrow's time is multiplied by that."""
-    read = times * sorted(alone(read_once, paths) for _ in range(3))[1]
+    read = times * sorted(alone(read_once, paths) for _ in range(repeats))[repeats // 2]
     lines = []
     for name in names:
         runs = sorted(alone(fit, name, paths * times) for _ in range(repeats))

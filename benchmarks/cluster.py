@@ -7,6 +7,7 @@ python -m benchmarks.cluster --help
 import argparse
 import os
 import statistics
+import sys
 import tempfile
 import time
 from functools import partial
@@ -18,11 +19,11 @@ from benchmarks.generate import generate, group
 from benchmarks.mining import categorical
 
 SUPPORT, CONFIDENCE = 0.01, 0.5
-CASES = {"adult": [1, 30, 100], "magic": [100]}  # repeats of the rows
+CASES = {"adult": [1, 30, 100]}  # repeats of the rows
 FILE_ROWS = 5_000_000
 
 
-def timed(work, repeats=3, enough=15.0):
+def timed(work, repeats=3, enough=6.0):
     """The median time of up to `repeats` calls, stopping once they took `enough` seconds, and the last result."""
     times = []
     while len(times) < repeats and sum(times) < enough:
@@ -74,6 +75,9 @@ def beside_mllib(spark, name, X, y, repeats):
 
     rows, baskets = repeated(spark.createDataFrame(text)), repeated(spark.createDataFrame(items, "items array<int>"))
     options = {"min_support": SUPPORT, "min_confidence": CONFIDENCE, "max_candidates": None}
+    if repeats == 1:  # the first case warms both up
+        fp_growth(baskets)
+        rw.mine_rules(rows, "class", **options)
     peer, itemsets = timed(partial(fp_growth, baskets))
     ours, rules = timed(partial(rw.mine_rules, rows, "class", **options))
     same = {(frozenset(r.conditions), r.label, r.correct) for r in rules} == class_rules(itemsets, meanings)
@@ -84,7 +88,10 @@ def beside_mllib(spark, name, X, y, repeats):
 def mining(spark, folder):
     frames = {name: categorical(X, y) for name, X, y in data_sets(folder) if name in CASES}
     cases = [(name, *frame, repeats) for name, frame in frames.items() for repeats in CASES[name]]
-    lines = [beside_mllib(spark, *case) for case in cases]
+    lines = []
+    for case in cases:
+        lines.append(beside_mllib(spark, *case))
+        print(*lines[-1], file=sys.stderr, flush=True)
     print_table(["Data", "Rows", "Rules", "Same", "FPGrowth s", "`mine_rules` s", "Times faster"], lines)
 
 

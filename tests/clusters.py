@@ -49,12 +49,12 @@ def mined_by_evolution(data):
 
 
 def before_round(monkeypatch, number, action):
-    """Do something in the middle of the next fit. Returns a list that shows whether it happened."""
+    """Call `action(data)` in the middle of the next fit. Returns a list that shows whether it happened."""
     run, happened = Dataset.run, []
 
     def interrupted(data, *arguments):
         if data.rounds + 1 == number and not happened:
-            happened.append(action())
+            happened.append(action(data))
         return run(data, *arguments)
 
     monkeypatch.setattr(Dataset, "run", interrupted)

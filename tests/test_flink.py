@@ -142,7 +142,7 @@ def test_losing_a_task_manager_never_hangs(cluster, on_flink, tmp_path, monkeypa
     """With a slot to spare the job restarts and the model is the same; without one it is an error."""
     expected, folder = saved(rw.CBA(), rows()), write_parts(rows(), tmp_path)
 
-    def kill_the_busy_one():
+    def kill_the_busy_one(data):
         sessions = subprocess.run(["ps", "-eo", "sid,args"], capture_output=True, text=True, check=True).stdout
         busy = {int(line.split()[0]) for line in sessions.splitlines() if "beam_boot" in line}
         (victim,) = [manager for manager in cluster.task_managers if manager.pid in busy]
@@ -154,6 +154,6 @@ def test_losing_a_task_manager_never_hangs(cluster, on_flink, tmp_path, monkeypa
         assert happened
     wait_for_slots(cluster.address, 1)
     scan = on_flink(folder, workers=1)
-    before_round(monkeypatch, 3, lambda: (kill_the_busy_one(), setattr(scan, "_timeout", 5)))
+    before_round(monkeypatch, 3, lambda data: (kill_the_busy_one(data), setattr(data.engine, "timeout", 5)))
     with pytest.raises(rw.RulewiseError, match=r"did not come back|Flink job failed"):
         rw.CBA().fit(scan, "class")

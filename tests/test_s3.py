@@ -54,6 +54,6 @@ def test_errors_name_the_object_and_not_the_key(s3, endpoint, monkeypatch):
     with pytest.raises(rw.RulewiseError, match=r"^no file matches s3://bucket/absent/\*$"):
         rw.scan(uri(endpoint, "bucket/absent/*"))
     s3.copy_file("bucket/events/part-4.parquet", "bucket/busy/a.parquet")
-    before_round(monkeypatch, 1, lambda: s3.copy_file("bucket/events/part-5.parquet", "bucket/busy/a.parquet"))
+    before_round(monkeypatch, 1, lambda data: s3.copy_file("bucket/events/part-5.parquet", "bucket/busy/a.parquet"))
     with pytest.raises(rw.RulewiseError, match=r"^s3://bucket/busy/a.parquet changed"):
         rw.CBA().fit(rw.scan(uri(endpoint, "bucket/busy")), "class")

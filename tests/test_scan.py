@@ -223,6 +223,24 @@ def test_files_with_differing_columns(folder, tmp_path):
         rw.scan(tmp_path)
 
 
+def test_an_empty_column_takes_the_type_that_other_files_have(tmp_path):
+    table = TABLE.assign(housing=TABLE["housing"].where(TABLE.index >= 100))
+    table[:100].assign(housing=np.nan).to_parquet(tmp_path / "a.parquet")
+    table[100:].to_parquet(tmp_path / "b.parquet")
+    fitted = rw.CBA()
+    assert saved(fitted, rw.scan(tmp_path)) == saved(fitted, table)
+    both = rw.scan(tmp_path).predictions(fitted, keep="housing").to_pandas()
+    assert both["housing"].count() == table["housing"].count() and (both["prediction"] == fitted.predict(table)).all()
+
+
+def test_progress_adds_up(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("rulewise.progress.QUIET_SECONDS", 0)
+    TABLE.to_csv(tmp_path / "rows.csv.gz", index=False)
+    for data in (folder, tmp_path / "rows.csv.gz", TABLE):
+        rw.CBA(verbose=True, max_length=1).fit(rw.scan(data), "class")
+        assert "Reading the columns: 100%" in capsys.readouterr().err
+
+
 def test_damaged_parts_are_named(folder, tmp_path):
     path = folder / "part-5.parquet"
     content = path.read_bytes()
@@ -239,7 +257,7 @@ def test_damaged_parts_are_named(folder, tmp_path):
 
 
 def test_a_file_that_changes_between_passes_is_an_error(folder, monkeypatch):
-    before_round(monkeypatch, 1, lambda: TABLE[:500].to_parquet(folder / "part-4.parquet"))
+    before_round(monkeypatch, 1, lambda data: TABLE[:500].to_parquet(folder / "part-4.parquet"))
     with refused("part-4.parquet changed"):
         rw.CBA().fit(rw.scan(folder), "class")
 
@@ -251,7 +269,7 @@ def mapped_in(folder):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_spilled_blocks_are_mapped_and_then_gone(folder, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
-    seen = before_round(monkeypatch, 2, lambda: mapped_in(scratch))
+    seen = before_round(monkeypatch, 2, lambda data: mapped_in(scratch))
     rw.CBA().fit(rw.scan(folder, memory=0, spill_dir=scratch), "class")
     assert seen == [1] and not mapped_in(scratch) and not list(scratch.iterdir())
 

@@ -119,7 +119,7 @@ def test_a_worker_s_problem_is_one_line(spark, tmp_path):
 def test_a_dataframe_that_comes_out_differently_is_refused(spark, tmp_path, monkeypatch):
     noise = sql.functions.udf(lambda: float(np.random.default_rng().random()), "double").asNondeterministic()
     frame = spark.range(0, 200, 1, 2).select(noise().alias("x"), (sql.functions.col("id") % 2).alias("class"))
-    before_round(monkeypatch, 1, lambda: [shutil.rmtree(folder) for folder in tmp_path.iterdir()])
+    before_round(monkeypatch, 1, lambda data: [shutil.rmtree(folder) for folder in tmp_path.iterdir()])
     with pytest.raises(rw.RulewiseError, match="came out differently"):
         rw.CBA(discretize="width").fit(rw.scan(frame, spill_dir=tmp_path), "class")
 
@@ -151,7 +151,7 @@ def test_losing_an_executor_and_all_files_changes_nothing(spark, tmp_path, monke
     victims = executors(spark)
     assert len(victims) == 2 or not of_files  # the first one killed may not be back yet
 
-    def disaster():
+    def disaster(data):
         os.kill(victims[0], signal.SIGKILL)
         lost = list(scratch.glob("*/*.blocks"))
         shutil.rmtree(lost[0].parent)

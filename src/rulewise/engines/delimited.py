@@ -15,7 +15,7 @@ from rulewise.data.reading.streams import as_utf8, blocks, named_errors
 from rulewise.data.schema import Schema
 from rulewise.engines.file_parts import FilePart, folder_columns, require_same_columns
 from rulewise.engines.locations import File
-from rulewise.engines.parts import Rows, RowSource
+from rulewise.engines.parts import Report, Rows, RowSource
 from rulewise.errors import unknown
 
 
@@ -26,10 +26,13 @@ class CsvPart(FilePart):
     plan: Plan
     planned: dict[str, str]
 
-    def stored(self, names: list[str]) -> Iterator[pa.Table]:
+    def stored(self, names: list[str], report: Report) -> Iterator[pa.Table]:
         names = names or list(self.planned)[:1]
-        with self.file.system.open_input_stream(self.file.path, compression=None) as stream:
+        with self.file.system.open_input_file(self.file.path) as stream:
+            done = 0
             for batch in read_batches(stream, self.file.shown, self.plan, [self.planned[name] for name in names]):
+                report(stream.tell() - done)
+                done = stream.tell()
                 yield pa.Table.from_arrays(batch.columns, names)
 
 

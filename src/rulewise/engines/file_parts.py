@@ -8,24 +8,24 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from rulewise.engines.locations import File
-from rulewise.engines.parts import Part
+from rulewise.engines.parts import Part, Report, unheard
 from rulewise.errors import RulewiseError, listing
 
 
 @dataclass(frozen=True, kw_only=True)
 class FilePart(Part):
-    """`constants` holds one row: the cells that folders such as `year=2024` give to every row below them."""
+    """`constants` are cells that all rows share: by a folder such as `year=2024`, or as the column is empty."""
 
     file: File
     constants: dict[str, pa.Scalar]
 
     @abstractmethod
-    def stored(self, names: list[str]) -> Iterator[pa.Table]:
+    def stored(self, names: list[str], report: Report) -> Iterator[pa.Table]:
         """Columns of the file itself. With no names, any one of them."""
 
-    def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
+    def batches(self, names: Sequence[str], report: Report = unheard) -> Iterator[pa.Table]:
         with self.file.reading():
-            for batch in self.stored([name for name in names if name not in self.constants]):
+            for batch in self.stored([name for name in names if name not in self.constants], report):
                 yield pa.table(
                     {n: pa.repeat(self.constants[n], len(batch)) if n in self.constants else batch[n] for n in names}
                 )

@@ -6,11 +6,9 @@ from a mailbox. Flink places the tasks, watches them and restarts them.
 
 import secrets
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from threading import Event, Thread
 from typing import Any
 
 from pyarrow import fs
@@ -20,9 +18,9 @@ from rulewise.engines.base import Engine, T, add
 from rulewise.engines.block import Layout
 from rulewise.engines.clusters import job_error
 from rulewise.engines.flink_job import Job, environment, flink_errors, free_slots, submitted
-from rulewise.engines.flink_worker import Query, serve
+from rulewise.engines.flink_worker import Answer, Query, serve
 from rulewise.engines.locations import first_line, locate
-from rulewise.engines.mailbox import Mailbox, polling
+from rulewise.engines.mailbox import BEAT_SECONDS, Listener, Mailbox, beating, polling
 from rulewise.engines.parts import RowSource, share_out
 from rulewise.engines.sources import LocalScan
 from rulewise.engines.streamed import Limits
@@ -30,8 +28,7 @@ from rulewise.errors import RulewiseError
 from rulewise.files import PathLike
 from rulewise.progress import Progress
 
-PULSE_SECONDS = 10
-CHECK_SECONDS = 1
+FAREWELL_SECONDS = 20
 
 
 class FlinkScan(LocalScan):
@@ -59,34 +56,28 @@ class FlinkScan(LocalScan):
             usual = env.get_parallelism() if submitted() or slots == 0 else threads.available()
         n = max(1, self._workers or slots or usual)
         shares = [share for share in share_out(parts, n) if share] or [[]]
-        with ExitStack() as stack:
-            mailbox = stack.enter_context(_mailbox(self._exchange))
+        with _mailbox(self._exchange) as mailbox, ExitStack() as pulse:
             with _exchanging(mailbox):
                 for worker, share in enumerate(shares):
                     mailbox.put(f"parts-{worker}", (share, names, self.limits))
-            stop_pulse = _pulse(mailbox)
-            stack.callback(stop_pulse)
+                pulse.enter_context(beating(mailbox, "pulse"))
             with flink_errors():
                 job = Job(env, partial(serve, mailbox), len(shares))
             patience = 0
             try:
-                engine = FlinkEngine(job, mailbox, len(shares), self._timeout, progress)
-                yield engine
-                patience = 20
+                yield FlinkEngine(job, mailbox, len(shares), self._timeout, progress)
+                patience = FAREWELL_SECONDS
             finally:
-                stop_pulse()
+                pulse.close()
                 job.end(patience)
 
 
 class FlinkEngine(Engine):
     def __init__(self, job: Job, mailbox: Mailbox, n_workers: int, timeout: float, progress: Progress) -> None:
-        self._job, self._mailbox, self._n_workers = job, mailbox, n_workers
-        self._timeout, self._progress = timeout, progress
+        self._job, self._mailbox, self.timeout, self._progress = job, mailbox, timeout, progress
+        self._workers = [Listener(mailbox, f"pulse-{worker}") for worker in range(n_workers)]
         self._number = 0
         self._layouts: set[str] = set()
-        with _exchanging(mailbox):
-            for _ in self._collect("ready", starting=True):
-                pass
 
     def read(self, query: Callable[[Any], T]) -> T | None:
         return self._round(Query(query))
@@ -100,11 +91,11 @@ class FlinkEngine(Engine):
 
     def _round(self, query: Query) -> Any:
         self._number += 1
-        self._progress.restart(self._n_workers)
+        self._progress.restart(len(self._workers))
         total = None
         with _exchanging(self._mailbox):
             self._mailbox.put(f"query-{self._number}", query)
-            for answer in self._collect(f"answer-{self._number}"):
+            for answer in self._answers():
                 if answer.problem:
                     raise job_error("Flink", answer.problem)
                 total = add(total, answer.total)
@@ -112,26 +103,26 @@ class FlinkEngine(Engine):
             self._mailbox.discard(f"query-{self._number}")
         return total
 
-    def _collect(self, kind: str, starting: bool = False) -> Iterator[Any]:
-        """One message from each worker. A round may take any time, but only while the job is running."""
-        waiting, checked, healthy = {f"{kind}-{worker}" for worker in range(self._n_workers)}, 0.0, 0.0
+    def _answers(self) -> Iterator[Answer]:
+        """One from each worker. A round may take any time, but only while the workers show that they live."""
+        waiting, checked = {f"answer-{self._number}-{i}": worker for i, worker in enumerate(self._workers)}, 0.0
         for waited in polling():
-            for name in waiting & self._mailbox.names():
-                if (message := self._mailbox.get(name)) is None:
+            for name in waiting.keys() & self._mailbox.names():
+                if (answer := self._mailbox.get(name)) is None:
                     raise RulewiseError(f"the message {name} in {self._mailbox.folder} was altered or removed")
-                waiting.remove(name)
+                del waiting[name]
                 self._mailbox.discard(name)
-                yield message
+                yield answer
             if not waiting:
                 return
-            if waited - checked > CHECK_SECONDS:
+            if waited - checked > BEAT_SECONDS:
                 checked = waited
-                healthy = waited if self._job.check() and not starting else healthy
-                if waited - healthy > self._timeout:
-                    what = "start" if starting else "come back after a failure"
+                self._job.check()
+                if silent := [worker for worker in waiting.values() if min(worker.silence(), waited) > self.timeout]:
+                    what = "come back after a failure" if self._number > 1 else "start"
                     raise RulewiseError(
-                        f"{len(waiting)} of {self._n_workers} Flink workers did not {what} within {self._timeout:g} s; "
-                        "check the cluster's free slots, lower workers, or raise timeout"
+                        f"{len(silent)} of {len(self._workers)} Flink workers did not {what} within "
+                        f"{self.timeout:g} s; check the cluster's free slots, lower workers, or raise timeout"
                     )
 
 
@@ -153,28 +144,7 @@ def _mailbox(exchange: PathLike | None) -> Iterator[Mailbox]:
     try:
         with _exchanging(mailbox):
             mailbox.system.create_dir(mailbox.folder, recursive=exchange is None)
-            mailbox.put("pulse", time.time())
         yield mailbox
     finally:
         with suppress(OSError):
             mailbox.system.delete_dir(mailbox.folder)
-
-
-def _pulse(mailbox: Mailbox) -> Callable[[], None]:
-    """Show the workers that this process lives, until the returned function tells them that the fit is over."""
-    over = Event()
-
-    def beat() -> None:
-        while not over.wait(PULSE_SECONDS):
-            with suppress(OSError):
-                mailbox.put("pulse", time.time())
-
-    def stop() -> None:
-        over.set()
-        thread.join()
-        with suppress(OSError):
-            mailbox.discard("pulse")
-
-    thread = Thread(target=beat, daemon=True)
-    thread.start()
-    return stop

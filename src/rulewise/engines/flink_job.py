@@ -122,24 +122,18 @@ class Job:
         self._client = env.execute_async("rulewise")._j_job_client
         self._result = self._client.getJobExecutionResult()
 
-    def check(self) -> bool:
-        """Whether the job is running now. Raises if it is over, or its cluster is gone."""
+    def check(self) -> None:
+        """Raise if the job is over, or its cluster is gone."""
         with flink_errors():
             if self._result.isDone():
                 self._result.get()
                 raise RulewiseError("the Flink job ended before the fit did")
-            with suppress(Py4JError, JavaException):  # the result will tell, or else the caller's patience
-                return self._client.getJobStatus().get(5, self._seconds).name() == "RUNNING"
-        return False
 
     def end(self, patience: int) -> None:
         """Give the workers, which have been told to stop, some seconds to do so; then cancel."""
+        seconds = get_gateway().jvm.java.util.concurrent.TimeUnit.SECONDS
         try:
-            self._result.get(patience, self._seconds)
+            self._result.get(patience, seconds)
         except (Py4JError, JavaException):
             with suppress(Py4JError, JavaException):
-                self._client.cancel().get(5, self._seconds)
-
-    @property
-    def _seconds(self) -> Any:
-        return get_gateway().jvm.java.util.concurrent.TimeUnit.SECONDS
+                self._client.cancel().get(5, seconds)

@@ -1,10 +1,9 @@
 """What runs in a Flink task for the length of a fit: it holds its share of the blocks and answers each round.
 
 The mailbox holds "parts-W" for worker W, the layouts by key, "query-N" for the current round, "answer-N-W", and
-"pulse", which the driver keeps changing. A worker that Flink restarts finds all that it needs there.
+the beats "pulse" of the driver and "pulse-W". A worker that Flink restarts finds all that it needs there.
 """
 
-import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from rulewise import threads
-from rulewise.engines.mailbox import Mailbox, polling
+from rulewise.engines.mailbox import BEAT_SECONDS, Listener, Mailbox, beating, polling
 from rulewise.engines.streamed import StreamedEngine
 from rulewise.errors import RulewiseError
 from rulewise.progress import Progress
@@ -42,8 +41,9 @@ def serve(mailbox: Mailbox, worker: int) -> None:
             f"a Flink task manager cannot see {mailbox.folder}; set exchange to a folder or URI that all hosts share"
         )
     layout = cache(mailbox.get)
-    with threads.limit(1), StreamedEngine(*setup, Progress(False)) as engine:  # a slot is one core's worth
-        mailbox.put(f"ready-{worker}", True)
+    parts, names, limits = setup
+    engine = StreamedEngine(parts, names, limits, Progress(False))
+    with threads.limit(1), engine, beating(mailbox, f"pulse-{worker}"):  # a slot is one core's worth
         done = 0
         while number := _next_round(mailbox, done):
             try:
@@ -62,7 +62,7 @@ def serve(mailbox: Mailbox, worker: int) -> None:
 
 def _next_round(mailbox: Mailbox, done: int) -> int:
     """The number of a round after `done`, or 0 once the fit is over."""
-    pulse, felt = None, time.monotonic()
+    driver = Listener(mailbox, "pulse")
     for waited in polling():
         names = mailbox.names()
         if "pulse" not in names:
@@ -70,8 +70,6 @@ def _next_round(mailbox: Mailbox, done: int) -> int:
         latest = max((int(name[6:]) for name in names if name.startswith("query-")), default=0)
         if latest > done:
             return latest
-        if waited > 1 and pulse != (pulse := mailbox.get("pulse")):
-            felt = time.monotonic()
-        if time.monotonic() - felt > ORPHANED_SECONDS:
+        if waited > BEAT_SECONDS and driver.silence() > ORPHANED_SECONDS:
             break
     return 0

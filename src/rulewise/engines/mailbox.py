@@ -5,12 +5,14 @@ import pickle
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from threading import Event, Thread
 from typing import Any
 
 from pyarrow import fs
 
+BEAT_SECONDS = 1
 _SEAL = 32
 
 
@@ -51,6 +53,43 @@ class Mailbox:
 
     def _seal(self, name: str, body: bytes) -> bytes:
         return hmac.digest(self.key, name.encode() + b"/" + body, "sha256")
+
+
+@contextmanager
+def beating(mailbox: Mailbox, name: str) -> Iterator[None]:
+    """Keep changing a message, to show that this process lives. At the end it is taken away."""
+    over = Event()
+
+    def beat() -> None:
+        while not over.wait(BEAT_SECONDS):
+            with suppress(OSError):
+                mailbox.put(name, time.time())
+
+    mailbox.put(name, time.time())
+    thread = Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+        with suppress(OSError):
+            mailbox.discard(name)
+
+
+class Listener:
+    """Times another process's beats by this one's clock, as the hosts' clocks may differ."""
+
+    def __init__(self, mailbox: Mailbox, name: str) -> None:
+        self._mailbox, self._name = mailbox, name
+        self._beat: float | None = None
+        self._heard = time.monotonic()
+
+    def silence(self) -> float:
+        """The seconds since a new beat was found."""
+        if (beat := self._mailbox.get(self._name)) not in (None, self._beat):
+            self._beat, self._heard = beat, time.monotonic()
+        return time.monotonic() - self._heard
 
 
 def polling() -> Iterator[float]:

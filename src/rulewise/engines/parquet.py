@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from rulewise import threads
 from rulewise.engines.file_parts import FilePart, folder_columns, require_same_columns
 from rulewise.engines.locations import File
-from rulewise.engines.parts import Part, Rows, batch_rows, plain_type
+from rulewise.engines.parts import Part, Report, Rows, batch_rows, plain_type
 from rulewise.errors import RulewiseError, listing
 
 BATCH_BYTES = 2**27
@@ -25,7 +25,7 @@ class ParquetPart(FilePart):
     coded: Collection[str]
     categories: Collection[str]
 
-    def stored(self, names: list[str]) -> Iterator[pa.Table]:
+    def stored(self, names: list[str], report: Report) -> Iterator[pa.Table]:
         with self.file.system.open_input_file(self.file.path) as source:
             coded = [name for name in names if name in self.coded]
             reader = pq.ParquetFile(
@@ -36,6 +36,7 @@ class ParquetPart(FilePart):
             for batch in reader.iter_batches(self.step, self.groups, names, use_threads=threads.available() > 1):
                 waiting.append(batch)
                 n_rows += len(batch)
+                report(len(batch))
                 if sum(map(len, waiting)) >= min(self.step, SMALL_GROUP) or n_rows == self.size:
                     yield self._joined(waiting)
                     waiting = []
@@ -60,6 +61,7 @@ def parquet_rows(files: Sequence[File]) -> Rows:
     fields, constants = folder_columns(files, schema.names)
     parts: list[Part] = []
     for file, footer, cells in zip(files, footers, constants, strict=True):
+        cells |= {field.name: pa.scalar(None) for field in footer.schema if field.type == pa.null()}
         shared = {"declared": footer.declared, "coded": footer.coded, "categories": footer.categories}
         for groups, n_rows in footer.runs:
             parts.append(
@@ -103,14 +105,25 @@ def _read_footer(file: File) -> _Footer:
     groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
     widest = max((group.total_byte_size // group.num_rows for group in groups if group.num_rows), default=0)
     step = min(batch_rows(len(fields)), max(BATCH_BYTES // (widest + 1), 64))
+    empty = _empty(groups, [field.name for field in fields])
     return _Footer(
-        pa.schema([(field.name, plain_type(field.type)) for field in fields]),
+        pa.schema([(field.name, pa.null() if field.name in empty else plain_type(field.type)) for field in fields]),
         frozenset(dictionaries - unordered),
         _coded(stored, max(groups, key=lambda group: group.num_rows)) if groups else frozenset(),
         frozenset(categories - dictionaries),
         step,
         list(_runs([group.num_rows for group in groups], step)),
     )
+
+
+def _empty(groups: list[pq.RowGroupMetaData], names: list[str]) -> set[str]:
+    """Columns without a cell. Their type is often a writer's guess, and must not clash with that in other files."""
+    empty = set(names)
+    for group in groups:
+        if empty and group.num_rows:
+            chunks = [(chunk.path_in_schema, chunk.statistics) for chunk in map(group.column, range(group.num_columns))]
+            empty &= {name for name, facts in chunks if facts is not None and facts.null_count == group.num_rows}
+    return empty
 
 
 def _coded(schema: pa.Schema, group: pq.RowGroupMetaData) -> frozenset[str]:

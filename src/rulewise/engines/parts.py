@@ -1,7 +1,7 @@
 """Rows as parts: small descriptions that any process can turn into Arrow batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,12 @@ from rulewise.engines.base import block_rows
 
 BATCH_CELLS = 2**24
 BATCH_ROWS = 2**20
+
+Report = Callable[[int], None]
+
+
+def unheard(work: int) -> None:
+    pass
 
 
 def batch_rows(n_columns: int) -> int:
@@ -33,16 +39,16 @@ class Part(ABC):
     text: Collection[str] = ()
 
     @abstractmethod
-    def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
-        """These columns, at least one, in row order and in pieces of bounded size."""
+    def batches(self, names: Sequence[str], report: Report = unheard) -> Iterator[pa.Table]:
+        """These columns, at least one, in row order and in pieces of bounded size. The reports add up to `size`."""
 
     def table(self, batch: pa.Table) -> Table:
         table = from_arrow(batch, self.declared)
         table.from_file, table.text = True, self.text
         return table
 
-    def tables(self, names: Sequence[str]) -> Iterator[Table]:
-        return (self.table(batch) for batch in self.batches(names) if batch.num_rows)
+    def tables(self, names: Sequence[str], report: Report = unheard) -> Iterator[Table]:
+        return (self.table(batch) for batch in self.batches(names, report) if batch.num_rows)
 
 
 def pieces(table: Table, rows: int | None, n_features: int) -> list[Table]:
@@ -89,8 +95,9 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 class FramePart(Part):
     rows: pa.Table
 
-    def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
+    def batches(self, names: Sequence[str], report: Report = unheard) -> Iterator[pa.Table]:
         yield self.rows.select(names)
+        report(self.size)
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickling a slice would take along the whole frame that it is cut from."""

@@ -41,15 +41,14 @@ class Predictions:
         with Progress(estimator.verbose) as progress:
             progress.start("Predicting", sum(part.size for part in self._parts))
             for part in self._parts:
-                for answer, n_rows in self._answers(part):
+                for answer, n_rows in self._answers(part, progress):
                     if "explain" in self._scorer.methods:
                         answer = answer.set_column(len(self._keep), "row", pc.add(answer["row"], start))
                     start += n_rows
                     yield from answer.combine_chunks().to_batches()
-                progress.advance(part.size)
 
-    def _answers(self, part: Part) -> Iterator[tuple[pa.Table, int]]:
-        estimator, batches = self._scorer.estimator, part.batches(self._names)
+    def _answers(self, part: Part, progress: Progress) -> Iterator[tuple[pa.Table, int]]:
+        estimator, batches = self._scorer.estimator, part.batches(self._names, progress.advance)
         width = len(self.schema) * (1 + len(estimator.rules_) // 8 if "explain" in self._scorer.methods else 1)
         step = max(MOST_CELLS // width, 1024)
         while True:

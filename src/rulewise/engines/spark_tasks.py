@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 
 from rulewise.engines.base import add
 from rulewise.engines.block import Layout
-from rulewise.engines.parts import Part, batch_rows
+from rulewise.engines.parts import Part, Report, batch_rows, unheard
 from rulewise.engines.spill import BlockWriter, Held, MemoBudget, map_blocks, spilling
 from rulewise.engines.streamed import Limits
 from rulewise.errors import RulewiseError
@@ -69,7 +69,7 @@ class StagedPart(Part):
     number: int
     digest: int
 
-    def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
+    def batches(self, names: Sequence[str], report: Report = unheard) -> Iterator[pa.Table]:
         try:
             source = pa.OSFile(str(self.scratch.folder / f"{self.number}-{self.digest}.arrow"))
         except FileNotFoundError:
@@ -195,7 +195,7 @@ class Round:
             except NotStagedError:
                 reply.missing[share.number] = share.digest
             except RulewiseError as error:
-                if isinstance(error.__cause__, OSError):  # it may pass, and Spark tries a failed task again
+                if getattr(error.__cause__, "errno", None):  # the system's fault may pass, so let Spark try again
                     raise
                 reply.problem = str(error)
         return reply

@@ -121,16 +121,14 @@ class StreamedEngine(Engine):
             return None
         self._progress.restart(sum(part.size for part in self._parts))
         lanes = -(-threads.available() // len(self._parts))
-        readers = [(part.tables(names), Lock(), [part.size]) for part in self._parts]
+        readers = [(part.tables(names, self._progress.advance), Lock()) for part in self._parts]
 
-        def drain(reader: tuple[Iterator[Table], Lock, list[int]]) -> T | None:
-            tables, lock, unreported = reader
+        def drain(reader: tuple[Iterator[Table], Lock]) -> T | None:
+            tables, lock = reader
             total = None
             while not self._closed:
                 with lock:
                     table = next(tables, None)
-                    if table is None and unreported:
-                        self._progress.advance(unreported.pop())
                 if table is None:
                     break
                 total = add(total, query(table))
