@@ -35,15 +35,17 @@ class G3PACBD(RuleClassifier):
 
     After Padillo, Luna and Ventura, Cognitive Computation 11(3), 2019: grammar-guided searches find rules for each
     class, and a second search picks the classifier among them. The operators, the defaults, and the rare and
-    multi-objective searches are ours. Departures: a bound moves among at most 254 places in a column, and no search
-    counts a rule or a list twice.
+    multi-objective searches are ours. Departures: a bound moves among at most 254 places in a column; rules are
+    judged and ranked with the classes weighted as in the score; half the new conditions go to the columns that best
+    separate a class; the second search starts from the first one's winners too; and no search counts anything twice.
 
     Parameters
     ----------
     grammar : a `Grammar`, a mapping or the path of a YAML file, which limits the rules and the classifier.
     max_length : the most columns in a rule; by default the grammar's, or 4.
     scoring : what the second search raises. Weights by class also weigh the recalls in "balanced_accuracy".
-    complexity_penalty : what a condition must add to the score.
+    complexity_penalty : what a condition must add to the score: by default 0.001, or with over ten classes a hundredth
+        of one class's share.
     max_runs : searches for each class, each among the rows that the earlier ones left.
     rare : also seek significant rules among the rows that the classifier gets wrong, which hold in `min_count` rows
         to `max_support` of them. They go first, and give `outlier_score`.
@@ -60,7 +62,7 @@ class G3PACBD(RuleClassifier):
     grammar: GrammarLike = None
     max_length: SideLength | None = None
     scoring: Literal["balanced_accuracy", "accuracy"] = "balanced_accuracy"
-    complexity_penalty: NonNegative = 0.001
+    complexity_penalty: NonNegative | None = None
     max_runs: Count = 5
     rare: bool = False
     min_count: Positive = 5
@@ -89,21 +91,18 @@ class G3PACBD(RuleClassifier):
         importance = self._importance(data)
         # A rule for each class would hide the small end of a front, and overrule weights that favour some classes.
         each = not self.multi_objective and bool((importance == importance[0]).all())
-        limits = ListLimits.of(
-            grammar.form.classifier, self.max_rules, data.schema, space.listed_classes, self.multi_objective
-        )
+        limits = ListLimits.of(grammar.form.classifier, self.max_rules, data.schema, space.listed_classes, each)
         evaluator = Evaluator(space, self.sample_size or (RARE_SAMPLE if self.rare else USUAL_SAMPLE), seed)
 
         data.progress.start("Evolving rules")
         goal = ClassGoal(data.n, class_counts=data.class_counts, boost=_boost(importance, data.class_counts))
-        found = covering_rules(evaluator, breeding, goal, self.max_runs, seed)
-        pool = _ranked(evaluator, found, found.take(slice(0)), limits, goal.boost)
+        found, stage = covering_rules(evaluator, breeding, goal, self.max_runs, seed)
+        pool = _ranked(evaluator, found, stage, found.take(slice(0)), limits, goal.boost)
 
         data.progress.start("Evolving the classifier")
         longer = replace(breeding, max_generations=2 * self.max_generations, patience=self.patience * 4 // 3)
-        search = ListSearch(
-            evaluator, longer, pool, limits, importance, self.complexity_penalty, np.random.default_rng(seed)
-        )
+        penalty = 0.01 / max(data.n_classes, 10) if self.complexity_penalty is None else self.complexity_penalty
+        search = ListSearch(evaluator, longer, pool, limits, importance, penalty, np.random.default_rng(seed))
         lists = search.run(self.multi_objective and not self.rare)
         if self.rare:
             data.progress.start("Evolving rare rules")
@@ -113,7 +112,7 @@ class G3PACBD(RuleClassifier):
             counts = {"hits": extra.counted[:, OWN], "covered": extra.counted[:, COVERED]}
             data.notes["rare_table_"] = store_rules(replace(space.table(extra.rules, extra.label), **counts))
             if len(extra.label) or self.multi_objective:
-                search = replace(search, pool=_ranked(evaluator, found, extra, limits, goal.boost))
+                search = replace(search, pool=_ranked(evaluator, found, stage, extra, limits, goal.boost))
                 lists = search.run(self.multi_objective)
         data.notes["n_evaluations_"] = evaluator.n_evaluations
         _warn_of_lacking_rules(search, data)
@@ -175,7 +174,9 @@ def _boost(importance: np.ndarray, class_counts: np.ndarray) -> np.ndarray:
     return importance / class_counts * (class_counts.sum() - class_counts) / (1 - importance)
 
 
-def _ranked(evaluator: Evaluator, usual: Found, ahead: Found, limits: ListLimits, boost: np.ndarray) -> Pool:
+def _ranked(
+    evaluator: Evaluator, usual: Found, stage: np.ndarray, ahead: Found, limits: ListLimits, boost: np.ndarray
+) -> Pool:
     """The grammar's own rules and those found, by Laplace accuracy; those of the first class, then `ahead`, first."""
     space = evaluator.space
     rules = np.vstack([space.listed, ahead.rules, usual.rules])
@@ -187,7 +188,8 @@ def _ranked(evaluator: Evaluator, usual: Found, ahead: Found, limits: ListLimits
     hits, covered = counted[:, OWN], counted[:, COVERED]
     laplace = (hits + 1) * boost[label] / ((hits + 1) * boost[label] + covered - hits + evaluator.data.n_classes - 1)
     order = np.lexsort((space.sizes(rules), -hits, -laplace, group != 1, label != limits.first))
-    return Pool(rules[order], label[order], group[order] == 0)
+    stage = np.concatenate([np.ones(len(label) - len(stage)), stage])
+    return Pool(rules[order], label[order], group[order] == 0, stage[order])
 
 
 def _warn_of_lacking_rules(search: ListSearch, data: Dataset) -> None:

@@ -192,12 +192,13 @@ def choose_diverse(
     eligible: np.ndarray,
     most: int,
     max_overlap: float,
+    thin: bool,
     chosen: np.ndarray,
 ) -> None:
     """In each search, choose eligible rules in order, unless one's rows are too like those of a rule already chosen.
 
     A rule's rows are the active ones of its class that pass both sides. Their likeness is Jaccard's. For a rule
-    that tests all the other's variables, and so only narrows it, it is the share of its rows that the other has too.
+    that is `thin`, or tests all the other's variables, it is the share of its rows that the other has too.
     """
     sizes, slots = np.empty(most, np.int64), np.empty(most, np.int64)
     for s in searches:
@@ -218,7 +219,8 @@ def choose_diverse(
                 if size and both / size < max_overlap:
                     continue
                 either = size + sizes[t] - both
-                if (either and both / either >= max_overlap) or _tests_all_of(rules[s, r], rules[s, slots[t]]):
+                alike = either > 0 and both / either >= max_overlap
+                if alike or (thin and size > 0) or _tests_all_of(rules[s, r], rules[s, slots[t]]):
                     new = False
                     break
             if new:

@@ -31,25 +31,33 @@ class ClassGoal(Goal):
         )
 
 
-def covering_rules(evaluator: Evaluator, breeding: Breeding, goal: ClassGoal, max_runs: int, seed: int) -> Found:
-    """The pools of up to `max_runs` searches a class, each among the rows that the best of the earlier ones left."""
+def covering_rules(
+    evaluator: Evaluator, breeding: Breeding, goal: ClassGoal, max_runs: int, seed: int
+) -> tuple[Found, np.ndarray]:
+    """The pools of up to `max_runs` searches a class, each among the rows that the best of the earlier ones left.
+
+    With them comes each rule's stage: the number of the run of which it was the best, or else infinity.
+    """
     label = np.arange(evaluator.data.n_classes)
     searches = RuleSearches(evaluator, breeding, goal, label, _class_menus(evaluator), POOL_SIZE, [seed, 1])
     searches.start(label, evaluator.nothing)
-    pools, runs = [searches.pool(0)], np.zeros(len(label), np.int64)
+    pools, stages, runs = [searches.pool(0)], [np.empty(0)], np.zeros(len(label), np.int64)
     while searches.running.any():
         winners = []
         for c in searches.step().tolist():
             pools.append(pool := searches.pool(c))
             runs[c] += 1
+            stages.append(np.where(np.arange(len(pool.label)), np.inf, runs[c]))
             left = pool.counted[:1, TOTAL] - pool.counted[:1, HITS]
             if runs[c] < max_runs and (left > ENOUGH * goal.class_counts[c]).any():
                 winners.append(pool.take(slice(1)))
         if winners:
             new, old = Found.joined(winners), searches.settled
             searches.start(new.label, Settled(np.vstack([old.rules, new.rules]), np.append(old.label, new.label)))
-    found = Found.joined(pools)
-    return found.take(np.unique(np.column_stack([found.rules, found.label]), axis=0, return_index=True)[1])
+    found, stage = Found.joined(pools), np.concatenate(stages)
+    order = np.argsort(stage, kind="stable")
+    distinct = order[np.unique(np.column_stack([found.rules, found.label])[order], axis=0, return_index=True)[1]]
+    return found.take(distinct), stage[distinct]
 
 
 def _class_menus(evaluator: Evaluator) -> np.ndarray:
@@ -84,6 +92,6 @@ def rare_rules(evaluator: Evaluator, breeding: Breeding, goal: rare.RareGoal, mo
     searches = RuleSearches(evaluator, breeding, goal, label, menus(evaluator, len(label)), POOL_SIZE, [seed, 2])
     before = evaluator.n_evaluations
     found = searches.run(model)
-    found = rare.significant(found, goal, evaluator.n_evaluations - before)
+    found = rare.significant(found, goal, evaluator.space, evaluator.n_evaluations - before)
     found = found.take(found.counted[:, OWN] / goal.n <= goal.max_support)
     return Found.joined([searches.diverse(found.take(found.label == c), POOL_SIZE) for c in range(n_classes)])

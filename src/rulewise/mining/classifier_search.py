@@ -19,6 +19,7 @@ from rulewise.mining.rule_search import Breeding
 from rulewise.rules.counting import majority
 
 NO_LIMIT = 2**31
+PROMISING = 6  # lists of the first generation that are not random
 ADD, DROP, REPLACE = range(3)
 
 
@@ -64,11 +65,15 @@ class ListLimits:
 
 
 class Pool(NamedTuple):
-    """Rules as genes in rank order, their classes, and which of them every classifier must have."""
+    """Rules as genes in rank order, their classes, which of them every classifier must have, and their stages.
+
+    The rules up to any one stage make a promising list.
+    """
 
     rules: np.ndarray
     label: np.ndarray
     required: np.ndarray
+    stage: np.ndarray
 
 
 class Lists(NamedTuple):
@@ -113,7 +118,8 @@ class ListSearch:
         size, n_rules = self.breeding.population_size, len(self.pool.label)
         lengths = self.rng.integers(1, 3 * len(self.importance) + 1, (size, 1))
         children = self.rng.random((size, n_rules)).argsort(axis=1) < lengths
-        children[0] = False  # which repair turns into one of the smallest
+        stages = np.arange(min(size // 2, PROMISING))
+        children[stages] = self.pool.stage <= stages[:, None]
         population, archive, record, stale = None, pareto.Archive(), -np.inf, 0
         for _ in range(self.breeding.max_generations + 1):
             if not len(children := self._unseen(self.repair(children))):

@@ -135,7 +135,9 @@ class G3PLSC(BaseEstimator):
         if searches.archive.arrays:
             found = Found(*searches.archive.arrays)
         if isinstance(goal, rare.RareGoal):
-            found = rare.not_slices(rare.significant(found, goal, evaluator.n_evaluations), goal, searches)
+            found = rare.not_slices(
+                rare.significant(found, goal, evaluator.space, evaluator.n_evaluations), goal, searches
+            )
         if not self.multi_objective:
             return searches.diverse(found, most or USUAL_RULES)
         if most is not None and len(found.rules) > most:

@@ -4,22 +4,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import comb
 from scipy.stats import hypergeom
 
 from rulewise.data.conditions import Marker, leading_bits
 from rulewise.data.table import as_table
 from rulewise.engines.base import Source
 from rulewise.errors import RulewiseError
-from rulewise.kernels.breeding import EQUAL, FORM, TOP
+from rulewise.kernels.breeding import EQUAL, FIXED, FORM, TOP
 from rulewise.kernels.decide import first_match
 from rulewise.kernels.genes import ANTECEDENT, NONE, pack, unpack
-from rulewise.mining.evaluation import COVERED, HITS, Evaluator
+from rulewise.mining.evaluation import COVERED, HITS
+from rulewise.mining.gene_space import GeneSpace
 from rulewise.mining.rule_search import Found, Goal, RuleSearches
 from rulewise.rules.measures import Counts, measure
 from rulewise.rules.table import Rules
 
 SIGNIFICANCE = 0.05
 USUAL_CONFIDENCE = 0.8
+DISTINCT_TESTS = 32  # of one column; more bounds than this hardly differ
 MOST_ROWS = 2**16  # scored at a time
 
 
@@ -39,44 +42,49 @@ class RareGoal(Goal):
         support = measure("support", c)
         evidence = np.sqrt(support) * np.log(np.maximum(measure("lift", c), 1))
         band = np.minimum(c.hits / self.min_count, 1) * (self.max_support / np.maximum(support, self.max_support)) ** 2
-        return np.maximum(measure("certainty_factor", c), 0) * evidence * band
+        return np.maximum(measure("certainty_factor", c), 0) ** 2 * evidence * band
 
     def eligible(self, c: Counts) -> np.ndarray:
         return super().eligible(c) & (c.hits >= self.min_count) & (c.hits / c.n <= self.max_support)
 
 
-def significant(found: Found, goal: RareGoal, n_tried: int) -> Found:
-    """The rules that pass a one-sided Fisher exact test, corrected for the number of rules tried."""
-    c = goal.counts(found.counted, found.label)
+def significant(found: Found, goal: RareGoal, space: GeneSpace, n_tried: int) -> Found:
+    """The rules that pass a one-sided Fisher exact test, corrected for the number of rules tried.
+
+    A search climbs to flukes that so many blind tries would miss, so the number of rules of a size counts if greater.
+    """
+    c, size = goal.counts(found.counted, found.label), space.sizes(found.rules)
     p = hypergeom.sf(np.rint(c.hits) - 1, round(c.n), np.rint(c.total), np.rint(c.covered))
-    return found.take(p <= SIGNIFICANCE / max(n_tried, 1))
+    choices = sum(min(len(scale.allowed), DISTINCT_TESTS) for scale in space.scales)
+    return found.take(p <= SIGNIFICANCE / np.maximum(comb(choices, size), max(n_tried, 1)))
 
 
 def not_slices(found: Found, goal: RareGoal, searches: RuleSearches) -> Found:
-    """The rules that are no thin slice of a frequent one, which would show on dropping or widening a condition."""
-    owner, wider = _widened(found.rules, searches.evaluator)
-    if not len(owner):
-        return found
-    counted = searches.evaluator.rules(wider, found.label[owner], searches.settled)
-    hits, covered, own = counted[:, HITS], counted[:, COVERED], found.counted[owner]
+    """The rules that are no thin slice of a frequent one, which would show on dropping or widening conditions."""
+    owner, wider = _widened(found.rules, searches.evaluator.space)
+    label, own = found.label[owner], found.counted[owner]
+    c = goal.counts(searches.evaluator.rules(wider, label, searches.settled), label)
     # Only the rows that the wider rule adds can show that the narrower one is nothing special.
-    as_good = hits - own[:, HITS] >= max(goal.min_confidence, 0.5) * (covered - own[:, COVERED])
-    return found.take(~np.isin(np.arange(len(found.rules)), owner[as_good & (hits / goal.n > goal.max_support)]))
+    needed = np.maximum(goal.min_confidence, (1 + c.total / c.n) / 2)
+    as_good = c.hits - own[:, HITS] >= needed * (c.covered - own[:, COVERED])
+    frequent = (c.hits / c.n > goal.max_support) & (c.excess > 0)
+    return found.take(~np.isin(np.arange(len(found.rules)), owner[as_good & frequent]))
 
 
-def _widened(rules: np.ndarray, evaluator: Evaluator) -> tuple[np.ndarray, np.ndarray]:
-    """Each rule with one condition of its antecedent dropped, or with one or all bounds moved out; and its number."""
+def _widened(rules: np.ndarray, space: GeneSpace) -> tuple[np.ndarray, np.ndarray]:
+    """Rules with conditions of the antecedent dropped and bounds moved out, after the number of the rule of each."""
     side, variable, low, high = unpack(rules)
-    variables = evaluator.space.limits.variables[variable]
-    numeric, top = (variables[..., FORM] < EQUAL) & (side == ANTECEDENT), variables[..., TOP]
-    owner, at = np.nonzero((side == ANTECEDENT) & (variable < len(evaluator.space.scales)))
-    choices = [np.full_like(rules, NONE)]
-    for step in (top // 16 + 1, top // 4 + 1):
-        lower, higher = np.maximum(low - step, 0), np.minimum(high + step, top)
-        choices += [np.where(numeric, pack(side, variable, *ends), rules) for ends in ((lower, high), (low, higher))]
-    single = np.arange(rules.shape[1]) == at[:, None]
-    parts = [np.where(single, choice[owner], rules[owner]) for choice in choices]
-    return np.tile(owner, len(parts)), np.concatenate(parts)
+    form, top = space.limits.variables[variable, FORM], space.limits.variables[variable, TOP]
+    numeric = (form < EQUAL) & (rules != NONE)
+    versions = [rules]
+    for sixteenths in ((1, 0), (4, 0), (1, 1), (1, 2), (2, 2), (2, 4), (4, 4)):  # of a column's bins, by side
+        step = np.ceil(top * np.where(side == ANTECEDENT, *sixteenths) / 16).astype(np.int64)
+        moved = pack(side, variable, np.maximum(low - step, 0), np.minimum(high + step, top))
+        versions.append(np.where(numeric, moved, rules))
+    free, place = (side == ANTECEDENT) & (form != FIXED), np.arange(rules.shape[1])
+    drops = [np.zeros_like(free), *(free & (place == i) for i in place), *(free & (place != i) for i in place)]
+    wider = [np.where(dropped, NONE, version) for dropped in drops for version in versions]
+    return np.tile(np.arange(len(rules)), len(wider)), np.concatenate(wider)
 
 
 def outlier_scores(rules: Rules, X: Any) -> np.ndarray:

@@ -239,9 +239,8 @@ class RuleSearches:
         chosen: np.ndarray,
     ) -> None:
         rows = (*self._cells, self.active, self.evaluator.sample.class_start)
-        choose_diverse(
-            *rows, searches, label, rules, order, eligible, int(most), float(self.breeding.max_overlap), chosen
-        )
+        limits = int(most), float(self.breeding.max_overlap), self.goal.thin
+        choose_diverse(*rows, searches, label, rules, order, eligible, *limits, chosen)
 
 
 def menus(evaluator: Evaluator, n_searches: int) -> np.ndarray:
