@@ -1,5 +1,6 @@
 import ast
 import datetime
+import re
 import sqlite3
 import sys
 from dataclasses import replace
@@ -26,6 +27,7 @@ from markdown_it import MarkdownIt
 
 import rulewise as rw
 from rulewise.classifiers.registry import BUILT_IN
+from rulewise.cli import run
 from rulewise.data.schema import Feature, Schema
 from rulewise.export import sql
 from rulewise.export.dialects import Dialect
@@ -52,7 +54,7 @@ def test_every_classifier_agrees_with_its_exports(name):
                 getattr(model, form)()
         return
     assert_agree(model, X)
-    assert model.to_markdown().count("\n| ") >= len(model.rules_)
+    assert re.findall(r"\n\| (\d+) \|", model.to_markdown()) == list(map(str, range(len(model.rules_))))
     assert ElementTree.fromstring(model.to_pmml()).find(".//{*}SimpleRule") is not None
 
 
@@ -207,3 +209,17 @@ def test_what_cannot_be_exact_is_refused_with_a_format_that_can(monkeypatch):
     monkeypatch.setattr(sql, "MOST_RULES", 5)
     with pytest.raises(rw.RulewiseError, match="14 rules, and the limit is 5; use max_rules, or the Python export"):
         random_model("sum", 0).to_sql()
+
+
+def test_the_command_picks_the_format_and_never_overwrites_the_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model, _ = fitted("CBA")
+    model.save("m.json")
+    assert run(["export", "m.json", "--dialect", "spark"]) == 0
+    assert capsys.readouterr().out == model.to_sql("spark") + "\n"
+    for name, write in {"m.py": model.to_python, "m.pmml": model.to_pmml, "m.md": model.to_markdown}.items():
+        assert run(["export", "m.json", "-o", name]) == 0
+        assert (tmp_path / name).read_text(encoding="utf-8") == write()
+    for wrong in (["-o", "m.json"], ["--format", "pdf"], ["--format", "pmml", "--dialect", "spark"]):
+        assert run(["export", "m.json", *wrong]) == 1
+    assert rw.load("m.json").to_sql() == model.to_sql()

@@ -137,6 +137,12 @@ def test_a_failed_run_leaves_the_rest_and_no_partial_mean(quickly):
     assert quickly(algorithms=["CBA", "MAC"])[1] == 4
 
 
+def test_a_study_in_which_every_run_fails_still_reports(quickly):
+    results, _ = quickly(datasets={"path": "a.csv", "target": "clas"})
+    assert "did you mean &#39;class&#39;" in results.to_html()
+    assert "The tests need two or more" in results.to_markdown()
+
+
 def test_the_files_hold_the_results_and_keep_text_as_text(capsys):
     algorithms = ["CBA", {"name": "MAC", "label": HOSTILE}]
     Path("s.yml").write_text(json.dumps({"datasets": "*.csv", "algorithms": algorithms, "validation": 2}))

@@ -52,6 +52,7 @@ def test_merges_repeat_the_first_wins_and_own_keys_win_over_all():
         (LAC + "    name_algorithm: CBA\n    report_type: [MetricReport]", "did you mean 'MetricsReport'"),
         ("", "is not a study"),
         ("a: [1", "line 1: not valid YAML"),
+        ("a:\xa0b\nc: d", "non-breaking spaces"),
         ("a: &a [*a]", "nested too deeply"),
         ("a: &a {<<: *a}", "nested too deeply"),
         ("a: " + "[" * 600, "nested too deeply|not valid YAML"),
@@ -60,7 +61,7 @@ def test_merges_repeat_the_first_wins_and_own_keys_win_over_all():
     ],
 )
 def test_a_mistake_is_named_with_its_place(tmp_path, text, message):
-    (tmp_path / "s.yml").write_text(text)
+    (tmp_path / "s.yml").write_text(text, encoding="utf-8")
     with pytest.raises(rw.RulewiseError, match=message):
         check_study(tmp_path / "s.yml")
 

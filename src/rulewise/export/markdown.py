@@ -26,6 +26,8 @@ def to_markdown(model: Model, summary: str) -> str:
         raise cannot("Markdown", "it has no fixed rules", "explain, which gives the rules of each row")
     title, *remarks = summary.split("\n")
     blocks = [f"# {escaped(title)}\n", *(f"{escaped(remark)}\n" for remark in remarks)]
+    if model.way == "first match" and len(model) > 1:
+        blocks.append("The first rule that matches decides.\n")
     texts, rows = iter(enumerate(model.table.texts())), []
     number, text = next(texts, (0, None))
 
@@ -35,11 +37,12 @@ def to_markdown(model: Model, summary: str) -> str:
             rows.clear()
 
     for line in model.to_text().split("\n"):
-        if text is not None and line.startswith(start := f"IF {text} THEN "):
-            rows.append([str(number), escaped(text), escaped(line.removeprefix(start))])
+        rule = line.removeprefix("ELSE ")
+        if text is not None and rule.startswith(start := f"IF {text} THEN "):
+            rows.append([str(number), escaped(text), escaped(rule.removeprefix(start))])
             number, text = next(texts, (0, None))
         elif line.startswith("ELSE "):
-            rows.append(["", "*otherwise*", escaped(line.removeprefix("ELSE "))])
+            rows.append(["", "*otherwise*", escaped(rule)])
         else:
             end_table()
             blocks.append(f"{'- ' if line.startswith('  ') else ''}{escaped(line.strip())}\n")

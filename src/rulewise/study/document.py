@@ -68,6 +68,7 @@ def parse(content: bytes, name: str) -> Document:
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or " ".join(str(error).split())
+        problem += "; the file has non-breaking spaces, which YAML takes for letters" * (b"\xc2\xa0" in content)
         raise RulewiseError(f"{name}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
     if not isinstance(node, MappingNode):
         raise RulewiseError(f"{name} is not a study: it needs the keys datasets and algorithms, or LAC's executions")

@@ -50,8 +50,8 @@ class ExecutionForm(Form):
 def lac_plan(document: Document, data: Path | None) -> Plan:
     """Paths are relative to the working directory, or those of data files to `data` if given."""
     entries = document.root["executions"]
-    if not isinstance(entries, list):
-        raise RulewiseError(document.at(("executions",), "it should be a list"))
+    if not isinstance(entries, list) or not entries:
+        raise RulewiseError(document.at(("executions",), "it should be a list of one or more executions"))
     runs, problems = [], []
     doubts = [document.at(p, "this key is given twice; the later one counts") for p in document.repeated if len(p) > 1]
     for i, entry in enumerate(entries):

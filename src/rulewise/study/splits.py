@@ -85,7 +85,12 @@ def _paths(pattern: str, folder: Path) -> list[str]:
         return [str(whole)]
     pattern = glob.escape(str(whole)) + "/*" if whole.is_dir() else str(Path(pattern).expanduser())
     matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
-    return sorted(str(folder / match) for match in matches if (folder / match).is_file())
+    return sorted(str(path) for path in map(folder.joinpath, matches) if path.is_file() and not _is_result(path))
+
+
+def _is_result(path: Path) -> bool:
+    """A wide glob must not take a study's own table for a data set when the study is run again."""
+    return path.name == "results.csv" and path.with_name("provenance.json").exists()
 
 
 def _pairs(entry: DataForm, train: str, test: str, folder: Path) -> Iterator[Split]:
