@@ -37,19 +37,26 @@ def decay_rows(
     factors: np.ndarray,
     times: np.ndarray,
     weights: np.ndarray,
-) -> int:
-    """Move the rows in a range of words that match a rule on to their next factor. Returns the weight lost."""
-    rows, lost = np.empty(valid.size, np.uint64), 0
+    codes: np.ndarray,
+    positive: np.ndarray,
+) -> None:
+    """Move the rows in a range of words that match a rule on to their next factor.
+
+    The weight that they lose is taken from `positive`, the first line of the empty antecedent's table.
+    """
+    rows = np.empty(valid.size, np.uint64)
     if match(bits, items, valid, low, high, rows):
         for w in range(low, high):
             word = rows[w]
             while word:
                 slot = 64 * w + lowest(word)
                 times[slot] = min(times[slot] + 1, factors.size - 1)
-                lost += weights[slot] - base[slot] * factors[times[slot]]
-                weights[slot] = base[slot] * factors[times[slot]]
+                lost = weights[slot] - base[slot] * factors[times[slot]]
+                weights[slot] -= lost
+                positive[positive.size - 1] -= lost
+                for j in span(0, codes.shape[1]):
+                    positive[codes[slot, j]] -= lost
                 word &= word - ONE
-    return lost
 
 
 @helper

@@ -116,17 +116,25 @@ class _Weighted:
         self.plain = not block.weights.size and not block.class_weights.size
         self.weights, self.times = self.base * self.factors[0], np.zeros(len(self.base), np.int32)
         self.start = block.class_start.tolist()
-        self.totals = np.diff(np.append(0, self.weights.cumsum())[64 * block.class_start]).tolist()
         self.applied = [0] * block.n_classes
+        self.roots: dict[int, np.ndarray] = {}  # the empty antecedent's tables, which cost most and so are kept up
 
     def fill(self, c: int, antecedent: Antecedent, emitted: list[Antecedent], table: np.ndarray) -> None:
         rows = self.bits, self.valid, self.start[c], self.start[c + 1]
+        cells = self.codes, self.base, self.plain, self.weights
+        if c not in self.roots:
+            self.roots[c] = np.zeros_like(table)
+            greedy.fill_table(*rows, np.empty(0, np.int32), *cells, self.roots[c])
+        root = self.roots[c]
         for rule in emitted[self.applied[c] :]:
-            items = np.array(rule, np.int32)
-            self.totals[c] -= greedy.decay_rows(*rows, items, self.base, self.factors, self.times, self.weights)
+            state = self.times, self.weights, self.codes, root[0]
+            greedy.decay_rows(*rows, np.array(rule, np.int32), self.base, self.factors, *state)
         self.applied[c] = len(emitted)
-        greedy.fill_table(*rows, np.array(antecedent, np.int32), self.codes, self.base, self.plain, self.weights, table)
-        table[0, -2] = self.totals[c]
+        if antecedent:
+            greedy.fill_table(*rows, np.array(antecedent, np.int32), *cells, table)
+        else:
+            table[:] = root
+        table[0, -2] = root[0, -1]
 
 
 def _tables(block: Block, weighing: _Weighing, steps: list[Step]) -> np.ndarray:

@@ -86,8 +86,10 @@ def _scan(
         bits, tests = block.bits, items[part]
         if marking is not None:
             bits, tests = marking(block, part), np.arange(len(tests), dtype=np.int32)[:, None]
-        rules = tests, label[part], share[part], assumed[part], n_settled - part.start
-        scan(bits, lives, *block.weighing, *rules, count_all, counts[0, part], counts[1, part])
+        hits, covered = counts[:, part]
+        (start, class_weights, weights), settled = block.weighing, n_settled - part.start
+        rules = tests, label[part], share[part], assumed[part]
+        scan(bits, lives, start, class_weights, weights, *rules, settled, count_all, hits, covered)
         if not lives[-1].any():
             break
     return counts
