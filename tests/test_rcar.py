@@ -157,7 +157,10 @@ def test_a_rare_class_is_mined_again_and_predicted():
     assert rw.RCAR().fit(X, X.a).score(X, X.a) == 1
 
 
-def test_too_many_scores_are_refused(monkeypatch):
-    monkeypatch.setattr("rulewise.classifiers.rcar.MOST_SCORES", 100)
+@pytest.mark.parametrize(
+    "limit", ["classifiers.rcar.MOST_SCORES", "mining.lasso.MOST_FEATURES", "mining.lasso.MOST_MATCHES"]
+)
+def test_what_would_not_fit_in_memory_is_refused(limit, monkeypatch):
+    monkeypatch.setattr(f"rulewise.{limit}", 2)
     with pytest.raises(rw.RulewiseError, match="use RuleVote"):
         rw.RCAR().fit(*noisy(300, 2))

@@ -13,7 +13,7 @@ from rulewise.mining.capped import Capped
 from rulewise.mining.indicators import Indicators
 from rulewise.mining.selectors import every_rule
 from rulewise.model.scorecard import Scorecard
-from rulewise.parameters import Positive, Seed, Within
+from rulewise.parameters import Seed, Within
 
 AUTO_LENGTH = 4
 SCALE = 100 / math.log(2)  # 100 points double the odds
@@ -41,7 +41,7 @@ class RCAR(MinedClassifier):
     penalty_ : the penalty used.
     """
 
-    penalty: Positive | None = None
+    penalty: Annotated[float, Within(1e-6)] | None = None
     l1_ratio: Annotated[float, Within(0, 1, open="low")] = 1.0
     n_folds: Annotated[int, Within(2, 100)] = 5
     random_state: Seed = 0

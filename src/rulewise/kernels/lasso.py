@@ -24,12 +24,12 @@ def hessian(start: np.ndarray, rows: np.ndarray, curvature: np.ndarray, touched:
     The error only slows Newton's method a little: the gradient is exact, and so is the point where it stops.
     """
     n, as_bits = start.size - 1, curvature.view(np.int64)
-    top: int = 0
+    top = 0
     for i in touched:
-        top = max(top, as_bits[i] >> 51)
+        top = max(top, int(as_bits[i] >> 51))
     size, mass = np.zeros(LEVELS, np.int64), np.zeros(LEVELS)
     for i in touched:
-        level = min(int(top - (as_bits[i] >> 51)), LEVELS - 1)
+        level = min(top - int(as_bits[i] >> 51), LEVELS - 1)
         size[level] += curvature[i] > 0
         mass[level] += curvature[i]
     next_slot, n_words = np.empty(LEVELS, np.int64), 0
@@ -41,7 +41,7 @@ def hessian(start: np.ndarray, rows: np.ndarray, curvature: np.ndarray, touched:
             n_words += 1
     slot = np.empty(curvature.size, np.uint64)
     for i in touched:
-        level = min(int(top - (as_bits[i] >> 51)), LEVELS - 1)
+        level = min(top - int(as_bits[i] >> 51), LEVELS - 1)
         slot[i] = next_slot[level] if curvature[i] > 0 else 64 * n_words  # a spare word takes the weightless rows
         next_slot[level] += curvature[i] > 0
     packed = np.zeros((n, n_words + 1), np.uint64)
@@ -143,9 +143,9 @@ def newton_step(
                 moved[rows[at]] += change
     longest = abs(shift)
     for i in touched:
-        longest = max(longest, abs(shift + moved[i]))
+        longest = max(longest, abs(shift + float(moved[i])))
 
-    factor, step = curvature, min(1.0, float(LONGEST_STEP / longest))
+    factor, step = curvature, min(1.0, LONGEST_STEP / longest)
     while True:
         common = math.exp(step * shift)
         for i in span(0, n_rows):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewise import threads
+from rulewise.errors import RulewiseError
 from rulewise.kernels.lasso import newton_step
 from rulewise.mining.indicators import Indicators
 from rulewise.progress import Progress
@@ -18,6 +19,8 @@ PATH = 30  # penalties to try
 PATIENCE = 3  # penalties in a row that do no better, after which the smaller ones are not tried
 POOL = 4096  # features that are watched between two looks at all of them
 JOINING = 24  # the most features that join a class at once, besides half as many as it has
+MOST_FEATURES = 6000  # of one class, whose Hessian is held whole
+MOST_MATCHES = 2**28  # of features with rows, in one fit
 MOST_CELLS = 2**22  # of one array of correlations
 
 
@@ -64,6 +67,11 @@ class Fit:
         features = np.concatenate([part.features[part.weights != 0], joining])
         weights = np.concatenate([part.weights[part.weights != 0], np.zeros(len(joining))])
         start, rows = self.x.rows_of(features)
+        if len(features) > MOST_FEATURES or len(rows) > MOST_MATCHES / len(self.parts):
+            raise RulewiseError(
+                f"the regression outgrows its memory with {len(features):,} rules for one class; "
+                "set a larger penalty, l1_ratio or min_support, or use RuleVote"
+            )
         touched = np.zeros(len(self.share), np.bool_)
         touched[rows] = True
         self.parts[c] = _Part(features, weights, start, rows, np.flatnonzero(touched).astype(np.uint32))
