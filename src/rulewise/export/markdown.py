@@ -28,7 +28,8 @@ def to_markdown(model: Model, summary: str) -> str:
     blocks = [f"# {escaped(title)}\n", *(f"{escaped(remark)}\n" for remark in remarks)]
     if model.way == "first match" and len(model) > 1:
         blocks.append("The first rule that matches decides.\n")
-    texts, rows = iter(enumerate(model.table.texts())), []
+    texts = enumerate(model.table.texts())
+    rows: list[list[str]] = []
     number, text = next(texts, (0, None))
 
     def end_table() -> None:

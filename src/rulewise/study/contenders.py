@@ -111,9 +111,9 @@ def classifier_class(name: str) -> type:
     if "did you mean" in str(ours) or not str(ours).startswith("unknown"):
         raise ours
     paths = [f"{kind.__module__.partition('._')[0]}.{last}" for last, kind in baselines.items()]
-    error = unknown("algorithm", name, paths if module.startswith("sklearn") else [*BUILT_IN, *baselines])
-    if "did you mean" in str(error):
-        raise error
+    theirs = unknown("algorithm", name, paths if module.startswith("sklearn") else [*BUILT_IN, *baselines])
+    if "did you mean" in str(theirs):
+        raise theirs
     raise RulewiseError(f"{ours}; a baseline can only be one of scikit-learn's classifiers")
 
 

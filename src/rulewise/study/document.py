@@ -30,7 +30,7 @@ class Document:
         """A message such as "study.yml, line 7, algorithms[1].grid: ..."."""
         line = next((self.lines[place[:n]] for n in range(len(place), 0, -1) if place[:n] in self.lines), None)
         path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place).removeprefix(".")
-        return ", ".join(filter(None, [self.name, line and f"line {line}", path])) + f": {problem}"
+        return ", ".join(filter(None, [self.name, f"line {line}" if line else "", path])) + f": {problem}"
 
 
 class Problems(RulewiseError):

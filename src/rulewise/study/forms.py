@@ -118,7 +118,7 @@ def validated(form: type[F], value: Any, document: Document, place: Place = ()) 
 def _worded(form: type[Form], problem: Any) -> str:
     place, kind = problem["loc"], problem["type"]
     if kind == "extra_forbidden":
-        inner = {"datasets": DataForm, "algorithms": AlgorithmForm, "validation": ValidationForm}
+        inner: dict[str, Any] = {"datasets": DataForm, "algorithms": AlgorithmForm, "validation": ValidationForm}
         keys = list((inner[place[0]] if len(place) > 1 else form).model_fields)
         return str(unknown("key", place[-1], keys if len(place) > 1 else [*keys, "executions"]))
     if kind == "missing":

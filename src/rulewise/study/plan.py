@@ -11,7 +11,7 @@ from rulewise.study.contenders import Contender, Misplaced, expand
 from rulewise.study.document import Document, refuse
 from rulewise.study.forms import StudyForm, validated
 from rulewise.study.runs import Run
-from rulewise.study.splits import Split, check_entry, splits
+from rulewise.study.splits import Split, check_entry, expanded, splits
 
 MOST_CONTENDERS = 10_000
 MOST_RUNS = 1_000_000
@@ -72,7 +72,7 @@ def plan(document: Document, home: Path, data: Path | None, with_data: bool) -> 
         list(dict.fromkeys(form.measures)),
         form.control,
         form.alpha,
-        home / Path(form.output).expanduser() if form.output else None,
+        home / expanded(form.output) if form.output else None,
         definition=form.model_dump(exclude_none=True),
     )
 

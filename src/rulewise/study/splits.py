@@ -1,6 +1,7 @@
 """From a study's data sets to the files and fold of each run."""
 
 import glob
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -67,6 +68,10 @@ def splits(entry: DataForm, validation: ValidationForm, folder: Path) -> list[Sp
     return found
 
 
+def expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for a name such as ~old.csv)
+
+
 def stem(path: str) -> str:
     return path.removeprefix("sklearn:") if path in BUNDLED else Path(path.removesuffix(".gz")).stem
 
@@ -80,10 +85,10 @@ def _name(path: str, stems: Counter[str], paths: list[str]) -> str:
 def _paths(pattern: str, folder: Path) -> list[str]:
     if pattern in BUNDLED:
         return [pattern]
-    whole = folder / Path(pattern).expanduser()
+    whole = folder / expanded(pattern)
     if whole.is_file():
         return [str(whole)]
-    pattern = glob.escape(str(whole)) + "/*" if whole.is_dir() else str(Path(pattern).expanduser())
+    pattern = glob.escape(str(whole)) + "/*" if whole.is_dir() else str(expanded(pattern))
     matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
     return sorted(str(path) for path in map(folder.joinpath, matches) if path.is_file() and not _is_result(path))
 
@@ -95,7 +100,7 @@ def _is_result(path: Path) -> bool:
 
 def _pairs(entry: DataForm, train: str, test: str, folder: Path) -> Iterator[Split]:
     """Ready-made files, whose names may hold the data set's name and the numbers of the fold and the repeat."""
-    train, test = (Path(pattern).expanduser().as_posix() for pattern in (train, test))
+    train, test = (expanded(pattern).as_posix() for pattern in (train, test))
     parts = PLACEHOLDER.split(train)
     wild = "".join("*" if part in PLACEHOLDERS else glob.escape(part) for part in parts)
     form = "".join(
