@@ -306,6 +306,15 @@ def test_a_late_cell_that_contradicts_the_plan_is_an_error(small_pieces, usual, 
         streamed("a,b\n" + f"{usual},x\n" * 100 + f"{late},x\n")
 
 
+def test_a_late_point_among_semicolons_is_as_ambiguous_as_an_early_one(small_pieces):
+    with pytest.raises(rw.RulewiseError, match=r"line 102, column 'a': '1\.234' may have"):
+        streamed("a;b\n" + "1;x\n" * 100 + "1.234;x\n")
+
+
+def test_a_cell_with_a_long_gap_does_not_hang_the_reader():
+    assert column("1" + " " * 500_000 + "x")[0][-1] == "x"
+
+
 @given(st.lists(st.tuples(*[st.text('ab ,;"\n\t|', max_size=5)] * 2), min_size=1, max_size=8))
 def test_written_text_reads_back(pairs):
     cells, file = [[f"k{a}z", f"k{b}z"] for a, b in pairs], io.BytesIO()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from rulewise.errors import RulewiseError
 from rulewise.files import PathLike, replacing
 
-Rows = pd.DataFrame | pa.Table | pa.RecordBatch | Iterable[pd.DataFrame | pa.Table | pa.RecordBatch]
+Rows: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch | Iterable[pd.DataFrame | pa.Table | pa.RecordBatch]
 
 _STEP = 2**16
 _FORMULA = r"^(?:[\t\r]|\s*[-+=@＝＋－＠])"

@@ -39,8 +39,8 @@ def meanings(attribute: Attribute, tokens: list[str], missing: Collection[str]) 
         raise BadCellError(tokens.index(""), "is empty; a missing value is written ?")
     if not declared:
         return pa.array(texts, pa.string())
-    for i, text in enumerate(texts):
-        if text is not None and text not in declared:
+    for i, value in enumerate(texts):
+        if value is not None and value not in declared:
             raise BadCellError(i, f"is not among the declared values, {listing(declared)}")
     return pa.array(
         [None if text is None else declared[text] for text in texts], pa.from_numpy_dtype(code_type(attribute))

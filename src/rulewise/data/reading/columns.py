@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from rulewise.data.reading.dates import MOMENT, parse_dates, plain_dates
 from rulewise.data.reading.grid import Grid, tidy
-from rulewise.data.reading.numbers import MISSING, flags, is_code, is_missing, parse_numbers, plain_numbers
+from rulewise.data.reading.numbers import MISSING, flags, has_point, is_code, is_missing, parse_numbers, plain_numbers
 from rulewise.data.reading.options import Kind
 from rulewise.data.table import spelled
 
@@ -27,7 +27,8 @@ class Reading:
     """`stated` says that the kind is the user's or the model's, and was not found from the cells.
 
     Text is respelled as the values of a model's `feature`, or as the column's own `truths`, such as TRUE and FALSE.
-    `decimal` and `day_first` are None where no cell so far has needed them.
+    `decimal` and `day_first` are None where no cell so far has needed them. Until then, in a file with `semicolons`
+    1.234 is as ambiguous as 1,234.
     """
 
     kind: Kind
@@ -37,6 +38,7 @@ class Reading:
     feature: Feature | None = None
     truths: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    semicolons: bool = False
 
 
 def as_text_hint(name: str) -> str:
@@ -55,24 +57,27 @@ def trimmed(values: pa.Array, missing: tuple[str, ...]) -> pa.Array:
     return pc.if_else(pc.is_in(values, pa.array(["", *missing])), None, values)
 
 
+def quickly(cells: pa.ChunkedArray, reading: Reading) -> pa.ChunkedArray | None:
+    """Numbers or dates as a program writes them, converted without a look at each distinct cell; else None."""
+    if reading.missing:
+        cells = trimmed(cells, reading.missing)
+    return plain_dates(cells) if reading.kind == "date" else plain_numbers(cells, reading.stated, reading.decimal)
+
+
 def convert(grid: Grid, name: str, reading: Reading) -> pa.ChunkedArray:
     """A column of text as numbers, dates or tidy text."""
     cells = grid.columns[name]
     if reading.kind == "text":
         return _text(cells, reading)
-    if not reading.missing or cells.null_count == len(cells):
-        if reading.kind == "date":
-            quick = plain_dates(cells)
-        else:
-            quick = plain_numbers(cells, reading.stated) if reading.decimal != "," else None
-        if quick is not None:
-            return quick
+    wary = reading.kind == "number" and reading.semicolons and reading.decimal is None
+    if not (wary and has_point(cells)) and (quick := quickly(cells, reading)) is not None:
+        return quick
     values, positions = distinct(cells)
     values = trimmed(values, reading.missing)
     if reading.kind == "number":
         parsed, other = (parse_numbers(values, mark) for mark in (reading.decimal or ".", reading.decimal or ","))
         wrong = np.isnan(parsed) | (False if reading.stated else is_code(values))
-        doubtful = ~np.isnan(other) & (parsed != other) & flags(pc.match_substring(values, ","))
+        doubtful = ~np.isnan(other) & (parsed != other) & (wary | flags(pc.match_substring(values, ",")))
     else:
         parsed = parse_dates(values, reading.day_first is not False)
         other = parse_dates(values, False) if reading.day_first is None else parsed

@@ -11,17 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewise import threads
-from rulewise.data.reading.columns import Reading, ambiguous, as_text_hint, distinct, misfit, trimmed
-from rulewise.data.reading.dates import LOOKS_DATED, has_short_year, order_evidence, parse_dates, plain_dates
+from rulewise.data.reading.columns import Reading, ambiguous, as_text_hint, distinct, misfit, quickly, trimmed
+from rulewise.data.reading.dates import LOOKS_DATED, has_short_year, order_evidence, parse_dates
 from rulewise.data.reading.grid import Grid, tidy
 from rulewise.data.reading.numbers import (
     LOOKS_NUMERIC,
     MISSING,
     decimal_evidence,
+    has_point,
     is_code,
     is_missing,
     parse_numbers,
-    plain_numbers,
+    shown_mark,
 )
 from rulewise.data.reading.options import Kind, Options, shown, warn
 from rulewise.errors import RulewiseError
@@ -94,10 +95,9 @@ def _examine(grid: Grid, name: str, reading: Reading, quiet: bool) -> _Finding:
         reading = replace(reading, kind=_likely_kind(cells, reading.missing))
     if reading.kind == "text":
         return _Finding(_text(name, cells, reading, quiet))
-    if not reading.missing and (reading.kind, reading.decimal) != ("number", ","):
-        quick = plain_numbers(cells, reading.stated) if reading.kind == "number" else plain_dates(cells)
-        if quick is not None:
-            return _Finding(reading, None, quick)
+    plain = replace(reading, decimal=reading.decimal or shown_mark(cells))
+    if (quick := quickly(cells, plain)) is not None:
+        return _Finding(plain, None, quick)
     values, positions = distinct(cells)
     values, doubt = trimmed(values, reading.missing), None
     if reading.kind == "number":
@@ -186,8 +186,8 @@ def _settle(grid: Grid, findings: dict[str, _Finding], separator: str, spare: Co
     numbers = {name: found for name, found in findings.items() if found.reading.kind == "number"}
     if separator == ";" or any(found.doubt or found.reading.decimal == "," for found in numbers.values()):
         for name, found in numbers.items():  # only now does it matter what the plain ones prove
-            if found.reading.decimal is None and found.doubt is None:
-                cells = grid.columns[name]
+            cells, found.reading = grid.columns[name], replace(found.reading, semicolons=separator == ";")
+            if found.reading.decimal is None and found.doubt is None and has_point(cells):
                 decimal, found.doubt = decimal_evidence(pc.utf8_trim_whitespace(cells[:1000]))
                 if decimal is None and len(cells) > 1000:
                     decimal, found.doubt = decimal_evidence(pc.utf8_trim_whitespace(cells.unique()))

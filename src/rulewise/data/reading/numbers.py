@@ -1,6 +1,7 @@
 """Numbers as people write them: 1234.5, 1.234,5, 1 234,5, (12), 12%, $12."""
 
 import re
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,9 +23,10 @@ _NUMBER = {
     for mark, other in _OTHER.items()
 }
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}%?$"
-LOOKS_NUMERIC = re.compile(rf"[-+−({_CURRENCY} ]*[.,]?\d[\d.,{_GAPS}]*([eE][+-]?\d+)?[-)%{_CURRENCY}{_GAPS}]*")
+LOOKS_NUMERIC = re.compile(rf"[-+−({_CURRENCY} ]*+[.,]?\d[\d.,{_GAPS}]*+([eE][+-]?\d+)?[-)%{_CURRENCY}{_GAPS}]*+")
+_SHOWS_MARK = re.compile(r"-?(?:0([.,])\d+|\d++([.,])(?:\d\d?|\d{4,}))")
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def flags(mask: Cells) -> np.ndarray:
@@ -36,8 +38,22 @@ def is_missing(cells: Cells) -> np.ndarray:
     return flags(pc.or_(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), pc.is_null(cells)))
 
 
-def plain_numbers(cells: pa.ChunkedArray, codes_too: bool) -> pa.ChunkedArray | None:
+def has_point(cells: Cells) -> bool:
+    return bool(pc.any(pc.match_substring(cells, ".")).as_py())
+
+
+def shown_mark(cells: Cells) -> str | None:
+    """The decimal mark that one of the first cells shows plainly, as 0,125 and 12.5 do."""
+    found = next(filter(None, (_SHOWS_MARK.fullmatch(cell or "") for cell in cells[:20].to_pylist())), None)
+    return found and (found[1] or found[2])
+
+
+def plain_numbers(cells: pa.ChunkedArray, codes_too: bool, decimal: str | None) -> pa.ChunkedArray | None:
     """The quick way, for a column of numbers as a program writes them; else None."""
+    if decimal == ",":
+        if has_point(cells):
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
     converted = []
     for chunk in cells.chunks:
         try:
