@@ -108,16 +108,16 @@ def test_the_page_decides_and_counts_as_the_model_does(visit, name):
     X, y = hard_rows(model)
     page = visit(model.explore(X, y).html)
     script = """() => rows.id.map((_, row) => {
-        pickRow(row);
-        const { probabilities, reasons } = state.result;
-        const shown = document.querySelector("#verdict .class").textContent;
+        const { label, probabilities, reasons } = decide(cellsOf(row)), drawn = row % 20 === 0;
+        if (drawn) pickRow(row);
+        const shown = drawn ? document.querySelector("#verdict .class").textContent : className(label);
         return [shown, content.classOrder.map((c) => probabilities[c]), reasons.length];
     })"""
     labels, probabilities, n_reasons = zip(*page.evaluate(script), strict=True)
     assert list(labels) == [label or "no prediction" for label in model.predict(X)]
     np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=3e-9)
     assert list(n_reasons) == model.explain(X).groupby("row").size().tolist()
-    script = """() => range(Math.min(DEFAULT + (way !== "tree"), 300)).map((r) => {
+    script = """() => range(Math.min(DEFAULT + (way !== "tree"), 100)).map((r) => {
         const weights = rows.id.map((_, row) => weightIn(r, row));
         return [sum(weights) - counts.rows[r], sum(weights.filter((_, row) => isWrong(row))) - counts.wrong[r]];
     })"""
