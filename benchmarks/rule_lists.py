@@ -17,7 +17,7 @@ from benchmarks.common import best_time, data_sets, folds, geometric_mean, print
 
 SUPPORT = 0.005
 COMPAS = [(1, 0.01), (1, 0.005), (1, 0.0025), (2, 0.02), (2, 0.015), (2, 0.01)]  # longest rule, regularization
-BRL_SETS = ["tic-tac-toe", "vote", "diabetes", "mushroom"]
+BRL_SETS = ["tic-tac-toe", "vote", "diabetes"]
 
 
 def corels(path, python):
@@ -42,7 +42,7 @@ def brl(sets):
     """On one thread. imodels' mining is timed apart and taken off; ours is counted in."""
     from imodels import BayesianRuleListClassifier
 
-    lines, peer_steps = [], 3000
+    lines, peer_steps = [], 500
     for name, (X, y) in sets.items():
         X = rw.Discretizer().fit_transform(X, y).astype("category")
         X, times = X.loc[:, X.nunique() > 1], []
@@ -100,7 +100,7 @@ def run(folder):
         corels(compas, python)
     else:
         print(f"Skipped the C++ program: it needs {compas} and CORELS_PYTHON.\n")
-    binary = [name for name in BRL_SETS if name in sets] or [name for name in sets if sets[name][1].nunique() == 2][:4]
+    binary = [name for name in BRL_SETS if name in sets] or [name for name in sets if sets[name][1].nunique() == 2][:3]
     if binary:
         brl({name: sets[name] for name in binary})
     defaults(sets)

@@ -53,7 +53,7 @@ def test_tasks_take_contiguous_runs_and_a_lost_one_changes_nothing(spark, tmp_pa
                     os._exit(1)
             return answers
 
-    model = Watched(cache_size=50).fit(X, y)
+    model = Watched(cache_size=50, order="prefix").fit(X, y)
     answers = model.predict_proba(rw.scan(spark.createDataFrame(ROWS), workers=3)).toPandas()
     assert answers["id"].tolist() == list(range(600))
     assert (answers.iloc[:, -3:].to_numpy() == model.predict_proba(X[:600])).all()
@@ -75,7 +75,7 @@ def test_files_and_explanations_come_back_in_order(spark, tmp_path):
     assert why["prediction"].tolist() == expected["prediction"].tolist()
     assert pd.Series([reason["rule"] for reason in why["reason"]]).tolist() == expected["rule"].tolist()
     numbers = ROWS[["age.years", "id"]][:40]
-    by_position = rw.LazyAC(cache_size=50, cuts={0: [35], 1: [20]}).fit(numbers.to_numpy(), y[:40])
+    by_position = rw.LazyAC(cache_size=50, order="prefix", cuts={0: [35], 1: [20]}).fit(numbers.to_numpy(), y[:40])
     answers = by_position.predict(rw.scan(spark.createDataFrame(numbers))).toPandas()
     assert answers.columns.tolist() == ["age.years", "id", "prediction"]
     assert answers["prediction"].tolist() == by_position.predict(numbers.to_numpy()).tolist()

@@ -58,7 +58,8 @@ class LazyAC(DiscreteClassifier):
         or 0 for training rows so few that counting is quicker than looking up.
     eviction : a full cache drops the least recently used, "lru"; or the oldest, "round-robin".
     cache_scope : each worker keeps a "local" cache, or they merge theirs into a "global" one every 256 rows.
-    order : work through a batch in "input", "pagerank" or "prefix" order. Answers are always in input order.
+    order : work through a batch in "input", "pagerank" or "prefix" order. Sorting pays when a batch needs far
+        more itemsets than the cache holds. Answers are always in input order.
 
     The last four change only the time, and may be set at any moment.
     """
@@ -72,7 +73,7 @@ class LazyAC(DiscreteClassifier):
     cache_size: Size | Literal["auto"] | None = "auto"
     eviction: Eviction = "lru"
     cache_scope: Scope = "local"
-    order: Order = "prefix"
+    order: Order = "input"
 
     in_memory = True
 
