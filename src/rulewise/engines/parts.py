@@ -114,7 +114,7 @@ def frame_rows(table: Table, rows: int | None) -> Rows:
     """A frame in parts of `rows` rows."""
     raws = {name: table.raw(name) for name in table.names}
     whole = pa.table({name: _to_arrow(raw) for name, raw in raws.items()})
-    declared = [name for name, raw in raws.items() if isinstance(raw, Column) and raw.declared]
+    declared = [name for name, raw in raws.items() if getattr(raw, "declared", False)]
     step = rows or block_rows(len(raws))
     part = FramePart(size=0, declared=declared, text=table.text, rows=whole)
     slices = (whole.slice(start, step) for start in range(0, table.n_rows, step))

@@ -50,7 +50,7 @@ def session_for(cluster: str | None, config: Mapping[str, Any]) -> Any:
         require_listening(f"Spark at {url[0]}", [(host, int(port or PORTS[url[1]])) for host, port in hosts])
     builder, settings = SparkSession.builder, dict(config)
     if connect:
-        builder = builder.remote(cluster)
+        builder = builder.remote(str(cluster))
     elif cluster or "SPARK_REMOTE" not in os.environ:
         require_java("Spark")
         master = cluster or settings.get("spark.master")
