@@ -116,7 +116,9 @@ def _text(cells: pa.ChunkedArray, reading: Reading) -> pa.ChunkedArray:
         respell = respelling(reading)
         tidied = pa.array([respell(value) for value in values.to_pylist()], pa.string())
     elif (odd := flags(pc.invert(pc.ascii_is_printable(tidied)))).any():
-        replacements = pa.array([tidy(value) or None for value in tidied.filter(odd).to_pylist()], pa.string())
+        replacements = pa.array(
+            [tidy(value) or None for value in tidied.filter(pa.array(odd)).to_pylist()], pa.string()
+        )
         tidied = pc.replace_with_mask(tidied, pa.array(odd), replacements)
     return cells if tidied.equals(values) else pa.chunked_array([tidied]).take(positions)
 

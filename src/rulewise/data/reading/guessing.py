@@ -135,7 +135,7 @@ def _is_text(
     """Whether a column that has numbers or dates is text all the same. A few strays in it are an error."""
     n_cells, strays = counts.sum(), ~fits & (counts > 0)
     if reading.kind == "number" and (codes := is_code(values) & (counts > 0)).any():
-        lengths = pc.utf8_length(values.filter(fits)).unique()
+        lengths = pc.utf8_length(values.filter(pa.array(fits))).unique()
         if len(lengths) == 1 or counts[codes].sum() > RARE * n_cells or pc.min(lengths).as_py() > 2:
             return True
         raise misfit(grid, name, values[int(codes.argmax())].as_py(), reading)
