@@ -77,22 +77,6 @@ def defaults(sets):
     print_table(["Classifier", "Accuracy %", "Conditions", "Median fit, s", "Slowest, s", "Proved or converged"], lines)
 
 
-def shapes():
-    """Seconds to fit at the defaults. Columns have four values, and the class follows five of them with 10% noise."""
-    rng, lines, kinds = np.random.default_rng(0), [], (rw.CORELS, rw.BRL, rw.SBRL, rw.CLASSY)
-    for n_rows, n_columns, n_classes in [(100, 10, 2), (1_000_000, 10, 2), (1000, 2000, 2), (10_000, 10, 300)]:
-        codes, times = rng.integers(0, 4, (n_columns, n_rows)), []
-        y = codes[:5].sum(axis=0) // 8 if n_classes == 2 else 4 ** np.arange(5) @ codes[:5] * n_classes // 1024
-        y = np.where(rng.random(n_rows) < 0.1, rng.integers(0, n_classes, n_rows), y)
-        X = pd.DataFrame({f"x{j}": pd.Categorical.from_codes(own, list("abcd")) for j, own in enumerate(codes)})
-        for kind in kinds:
-            start = time.perf_counter()
-            kind().fit(X, y)
-            times.append(time.perf_counter() - start)
-        lines.append([n_rows, n_columns, n_classes, *times])
-    print_table(["Rows", "Columns", "Classes", *(f"{kind.__name__}, s" for kind in kinds)], lines)
-
-
 def run(folder):
     sets = {name: (X, y) for name, X, y in data_sets(folder)}
     compas, python = folder.parent / "compas_train-binary.csv", os.environ.get("CORELS_PYTHON")

@@ -165,6 +165,9 @@ class Lazy(Model):
             f"ELSE {self.class_name(self.default)} ({evidence(counts.sum(), counts[self.default])})",
         ]
 
+    def discreet(self) -> Self:
+        return self  # it holds the training rows, and any of their values may become a condition
+
     def rebuilt(self, rules: Rules, data: Dataset) -> Self:
         raise RulewiseError("a lazy model has no fixed rules to edit; CBA, CMAR and RuleVote have")
 
