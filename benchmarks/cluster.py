@@ -19,7 +19,7 @@ from benchmarks.generate import generate, group
 from benchmarks.mining import categorical
 
 SUPPORT, CONFIDENCE = 0.01, 0.5
-CASES = {"adult": [1, 30, 100]}  # repeats of the rows
+CASES = {"adult": [1, 30]}  # repeats of the rows
 FILE_ROWS = 5_000_000
 
 
@@ -58,14 +58,14 @@ def class_rules(itemsets, meanings):
 
 
 def beside_mllib(spark, name, X, y, repeats):
-    """Both start from a cached DataFrame: ours of text columns, and FPGrowth's of lists of item numbers."""
+    """FPGrowth starts from cached lists of item numbers. We start from text columns, cached or in Parquet files."""
     from pyspark.sql import functions
 
     table = X.assign(**{"class": y}).rename(columns=lambda column: column.replace(".", "_"))
     meanings = [(column, str(value)) for column, cells in table.items() for value in cells.cat.categories]
     numbers = {meaning: item for item, meaning in enumerate(meanings)}
-    text = table.astype(object).map(str, na_action="ignore").where(table.notna(), None)
-    items = [([numbers[cell] for cell in row.items() if cell[1] is not None],) for row in text.to_dict("records")]
+    text = table.astype(object).map(str, na_action="ignore")
+    items = [([numbers[cell] for cell in row.items() if cell in numbers],) for row in text.to_dict("records")]
 
     def repeated(frame):
         copies = functions.explode(functions.array_repeat(functions.lit(0), repeats)).alias("copy")
@@ -81,8 +81,13 @@ def beside_mllib(spark, name, X, y, repeats):
     peer, itemsets = timed(partial(fp_growth, baskets))
     ours, rules = timed(partial(rw.mine_rules, rows, "class", **options))
     same = {(frozenset(r.conditions), r.label, r.correct) for r in rules} == class_rules(itemsets, meanings)
+    with tempfile.TemporaryDirectory() as scratch:
+        rows.write.parquet(scratch, "overwrite")
+        stored, again = timed(lambda: rw.mine_rules(rw.scan(scratch, "spark"), "class", **options))
+    same &= again.to_frame().equals(rules.to_frame())
     spark.catalog.clearCache()
-    return [f"{name} x {repeats}", len(X) * repeats, len(rules), "yes" if same else "NO", peer, ours, peer / ours]
+    times = [peer, stored, peer / stored, ours, peer / ours]
+    return [f"{name} x {repeats}", len(X) * repeats, len(rules), "yes" if same else "NO", *times]
 
 
 def mining(spark, folder):
@@ -92,7 +97,8 @@ def mining(spark, folder):
     for case in cases:
         lines.append(beside_mllib(spark, *case))
         print(*lines[-1], file=sys.stderr, flush=True)
-    print_table(["Data", "Rows", "Rules", "Same", "FPGrowth s", "`mine_rules` s", "Times faster"], lines)
+    ours = ["From Parquet s", "Times faster", "From a DataFrame s", "Times faster"]
+    print_table(["Data", "Rows", "Rules", "Same", "FPGrowth s", *ours], lines)
 
 
 def scaling(engine, repeats=3, **options):

@@ -163,7 +163,7 @@ class FrameEngine(SparkEngine):
         # By position, since a name may hold dots or differ from another only in case.
         renamed = frame.toDF(*(f"c{i}" for i in range(len(frame.columns))))
         cells = [f"c{frame.columns.index(name)}" for name in names]
-        digest = functions.xxhash64(*cells, *map(functions.isnull, cells))  # a null alone leaves the hash as it is
+        digest = functions.xxhash64(*cells)
         self._rows = renamed.select(*cells, functions.spark_partition_id().alias("part"), digest.alias("digest"))
         self._stage = partial(stage, names=names, scratch=self._scratch)
         self._digests: dict[int, int] | None = None

@@ -75,10 +75,11 @@ class StagedPart(Part):
         except FileNotFoundError:
             raise NotStagedError from None
         with source:
-            columns = [pa.ipc.open_file(source).schema.get_field_index(name) for name in names]
-            reader = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=columns, use_threads=False))
-            for i in range(reader.num_record_batches):
-                yield pa.Table.from_batches([reader.get_batch(i)])
+            schema = pa.ipc.open_stream(source).schema
+            source.seek(0)
+            options = pa.ipc.IpcReadOptions(included_fields=list(map(schema.get_field_index, names)), use_threads=False)
+            for batch in pa.ipc.open_stream(source, options=options):
+                yield pa.Table.from_batches([batch])
 
 
 def stage(batches: Iterable[pa.RecordBatch], names: list[str], scratch: Scratch) -> Iterator[bytes]:
@@ -90,9 +91,9 @@ def stage(batches: Iterable[pa.RecordBatch], names: list[str], scratch: Scratch)
             for table in _joined(pieces):
                 n_rows += len(table)
                 digest = (digest + int(table[-1].to_numpy().view(np.uint64).sum())) % 2**64
-                rows = pa.Table.from_arrays(table.columns[:-2], names)
+                rows = pa.Table.from_arrays(list(map(_coded, table.columns[:-2])), names)
                 options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-                writer = writer or pa.ipc.new_file(str(path), rows.schema, options=options)
+                writer = writer or pa.ipc.new_stream(str(path), rows.schema, options=options)
                 writer.write_table(rows)
             assert writer is not None
             writer.close()
@@ -100,6 +101,12 @@ def stage(batches: Iterable[pa.RecordBatch], names: list[str], scratch: Scratch)
         yield pickle.dumps(
             Share(number, digest, [StagedPart(size=n_rows, scratch=scratch, number=number, digest=digest)])
         )
+
+
+def _coded(cells: pa.ChunkedArray) -> pa.Array:
+    """Text as codes, once and not in every pass."""
+    is_text = cells.type in (pa.string(), pa.large_string())
+    return (cells.dictionary_encode() if is_text else cells).combine_chunks()
 
 
 def _by_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -117,10 +124,10 @@ def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         waiting.append(batch)
         n_rows, size = n_rows + len(batch), size + batch.nbytes
         if n_rows >= batch_rows(batch.num_columns) or size >= STAGED_BYTES:
-            yield pa.Table.from_batches(waiting).combine_chunks()
+            yield pa.Table.from_batches(waiting)
             waiting, n_rows, size = [], 0, 0
     if waiting:
-        yield pa.Table.from_batches(waiting).combine_chunks()
+        yield pa.Table.from_batches(waiting)
 
 
 @dataclass(frozen=True)
