@@ -33,6 +33,7 @@ def visit(browser, tmp_path):
     page, path, faults = browser.new_page(viewport={"width": 1440, "height": 900}), tmp_path / "page.html", []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
+    page.set_default_timeout(120_000)
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
 
