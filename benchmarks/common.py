@@ -1,6 +1,7 @@
 """Data sets, timing and tables for the benchmarks."""
 
 import time
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,6 @@ def print_table(header, rows):
             return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
         return f"{value:,}" if isinstance(value, int) else str(value)
 
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(cell, row)) + " |", flush=True)
     print()

@@ -33,6 +33,8 @@ algorithms:
   - SBRL
   - CLASSY
   - C45
+  - {name: RuleVote, grid: {max_conditions: [8, 24]}}
+  - {name: RuleList, grid: {max_conditions: [8, 24]}}
   - name: DecisionTreeClassifier
     label: CART, 32 leaves
     parameters: {max_leaf_nodes: 32}

@@ -19,7 +19,7 @@ from rulewise.kernels import splits, stepwise
 from rulewise.mining.bins import Bins
 from rulewise.mining.list_search import ListSearch
 from rulewise.mining.priced import Budget
-from rulewise.mining.softmax import Fitter
+from rulewise.mining.softmax import LARGE, Fitter
 
 both = pytest.mark.parametrize("kind", [rw.RuleVote, rw.RuleList])
 seeds = st.integers(0, 1000)
@@ -64,8 +64,10 @@ def test_loss_slope_and_curvature_equal_their_formulas(seed, n_classes, n_rows, 
     x, w = unpacked(points.matcher(block)).T.astype(float), data.rows(block.slot_weights())
     p, truth = softmax(x @ points.values, axis=1), np.eye(data.n_classes)[block.labels()]
     rule, target = points.positions
-    ridge = np.where(rule > 0, 2.0, 1e-3)
-    assert objective == pytest.approx(-w @ np.log((p * truth).sum(axis=1)) + ridge @ points.vector**2 / 2, abs=2e-3)
+    squares = points.vector**2
+    ridge = np.where(rule > 0, 2.0 / (1 + squares / LARGE**2), 1e-4)
+    penalty = np.where(rule > 0, LARGE**2 * np.log(1 + squares / LARGE**2), 1e-4 * squares / 2).sum()
+    assert objective == pytest.approx(-w @ np.log((p * truth).sum(axis=1)) + penalty, abs=2e-3)
     assert slope == pytest.approx(((x.T * w) @ (truth - p))[rule, target] - ridge * points.vector, abs=2e-3)
     mass = x[:, rule] * p[:, target]
     expected = (mass.T * w) @ x[:, rule] * (target[:, None] == target) - (mass.T * w) @ mass + np.diag(ridge)
@@ -97,8 +99,8 @@ def test_sweeping_solves_the_normal_equations_of_the_active_points(seed):
 @given(seeds)
 def test_no_pass_over_a_list_raises_its_total_and_its_counts_are_true(seed):
     with open_dataset(*mixed(150, seed, 3, noise=0.3)) as data:
-        search = ListSearch(Bins(data, None), 0.3, Budget(), seed)
-        draft = search.prepared(search.empty())
+        search = ListSearch(Bins(data, None), data, 0.3, Budget(), seed)
+        draft = search.empty()
         for _ in range(4):
             before, draft = search.total(draft), search.improved(draft)
             assert search.total(draft) <= before
@@ -147,7 +149,8 @@ def test_probabilities_come_near_the_true_ones():
 def test_noise_gets_few_rules_and_rich_data_more(kind):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 4, (3000, 4))
-    noise, rich = kind().fit(X, rng.integers(0, 2, len(X))), kind().fit(X, 4 * X[:, 0] + X[:, 1])
+    noise = kind().fit(rng.normal(size=(600, 30)), rng.integers(0, 2, 600))
+    rich = kind().fit(X, 4 * X[:, 0] + X[:, 1])
     assert len(noise.rules_) <= 2 < 6 <= len(rich.rules_)
     assert rich.score(X, 4 * X[:, 0] + X[:, 1]) == 1
 

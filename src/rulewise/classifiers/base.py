@@ -114,6 +114,7 @@ class RuleClassifier(ClassifierMixin, Estimator):
         """Become fitted with this model. `facts` are JSON values, which become attributes and are saved with it."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
+        model = model.discreet()
         schema = model.schema
         text = any(isinstance(label, str) for label in schema.classes)
         self._labels = np.array(schema.classes, dtype=object if text else None)

@@ -109,7 +109,7 @@ class G3PACBD(RuleClassifier):
             model = Settled(pool.rules[lists.members[0]], pool.label[lists.members[0]], int(lists.default[0]))
             wanted = rare.RareGoal(data.n, 0, rare.USUAL_CONFIDENCE, (), self.min_count, self.max_support)
             extra = rare_rules(evaluator, breeding, wanted, model, seed)
-            counts = {"hits": extra.counted[:, OWN], "covered": extra.counted[:, COVERED]}
+            counts: dict[str, Any] = {"hits": extra.counted[:, OWN], "covered": extra.counted[:, COVERED]}
             data.notes["rare_table_"] = store_rules(replace(space.table(extra.rules, extra.label), **counts))
             if len(extra.label) or self.multi_objective:
                 search = replace(search, pool=_ranked(evaluator, found, stage, extra, limits, goal.boost))

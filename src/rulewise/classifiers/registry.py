@@ -74,8 +74,6 @@ def algorithms() -> "dict[str, type[RuleClassifier]]":
     for name in [*BUILT_IN, *sorted(entry_points(group=GROUP).names)]:
         try:
             found[name] = algorithm(name)
-        except (ModuleNotFoundError, AttributeError):
-            continue
         except RulewiseError as error:
             warnings.warn(str(error), RulewiseWarning, stacklevel=2)
     return found

@@ -2,7 +2,6 @@
 
 from rulewise.classifiers.sized import SizedClassifier
 from rulewise.engines.dataset import Dataset
-from rulewise.mining.bins import Bins
 from rulewise.mining.list_search import ListSearch
 from rulewise.model.first_match import FirstMatch
 from rulewise.rules.counting import majority, recount
@@ -16,8 +15,8 @@ class RuleList(SizedClassifier):
     """
 
     def learn(self, data: Dataset) -> FirstMatch:
-        bins = Bins(data, self.max_length)
-        search = ListSearch(bins, self.penalty, self._budget, self.random_state)
-        draft = search.run()
+        bins = self._bins(data)
+        search = ListSearch(bins, data, self.penalty, self._budget, self.random_state)
+        draft = search.run(self.validate)
         rules = bins.rules(draft.rules, majority(draft.counts[:-1], data.class_counts).tolist())
         return FirstMatch.fit(recount(rules, data), data, prior=search.prior, chained=True)

@@ -5,7 +5,6 @@ import math
 from rulewise import threads
 from rulewise.classifiers.sized import SizedClassifier
 from rulewise.engines.dataset import Dataset
-from rulewise.mining.bins import Bins
 from rulewise.mining.softmax import RIDGE
 from rulewise.mining.vote_search import VoteSearch
 from rulewise.model.base import Model
@@ -24,17 +23,17 @@ class RuleVote(SizedClassifier):
 
     Parameters
     ----------
-    shrinkage : the ridge penalty on the points, in log odds. It matters most for rules with few rows, and falls, to
-        `shrinkage_`, by up to ten times where the data has crisp rules.
+    shrinkage : the ridge penalty on small points, in log odds. It matters most for rules with few rows, and falls,
+        to `shrinkage_`, by up to ten times where the data has crisp rules.
     """
 
     shrinkage: Positive = RIDGE
 
     def learn(self, data: Dataset) -> Scorecard:
-        bins = Bins(data, self.max_length)
-        search = VoteSearch(bins, self.penalty, self._budget, self.random_state, self.shrinkage)
+        bins = self._bins(data)
+        search = VoteSearch(bins, data, self.penalty, self._budget, self.random_state, self.shrinkage)
         with threads.one_blas_thread():
-            card = search.run()
+            card = search.run(self.validate)
             card = search.fitted(card.rules, card.points.values, card.points.free, 1e-3)
         data.notes["shrinkage_"] = search.fitter.ridge
         order = sorted(range(1, len(card.rules)), key=lambda r: (len(card.rules[r]), card.rules[r]))

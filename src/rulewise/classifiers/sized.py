@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 from rulewise.classifiers.base import RuleClassifier
+from rulewise.engines.dataset import Dataset
+from rulewise.mining.bins import Bins
 from rulewise.mining.priced import Budget
 from rulewise.parameters import Count, Positive, Seed, Size
 
@@ -17,15 +19,20 @@ class SizedClassifier(RuleClassifier):
     Parameters
     ----------
     penalty : a factor on that price. Raise it for a shorter model, and lower it for a longer one.
+    validate : where chance could pay that price, stop at the size past which the loss on inner folds rises.
     max_conditions : the most comparisons in the whole model.
     max_length : the most columns that a rule tests.
-    random_state : seeds where the search looks next.
+    random_state : seeds the inner folds, and where the search looks next.
     """
 
     penalty: Positive = 1.0
+    validate: bool = True
     max_conditions: Size | None = None
     max_length: Count | None = 6
     random_state: Seed = 0
+
+    def _bins(self, data: Dataset) -> Bins:
+        return Bins(data, self.max_length, (self.random_state or 0) if self.validate else None)
 
     @property
     def _budget(self) -> Budget:

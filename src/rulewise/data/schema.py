@@ -63,6 +63,11 @@ class Feature:
             return UNSEEN
         return self._codes_by_meaning.get(_meaning(value), UNSEEN)
 
+    def keeping(self, codes: Iterable[int]) -> list[int]:
+        """These codes, and those of other spellings of the same values, which must stay apart from them."""
+        meanings = {_meaning(self.values[code]) for code in codes}
+        return [code for code, value in enumerate(self.values) if _meaning(value) in meanings]
+
     def cell(self, value: Any) -> float:
         """One cell as rules compare it: a number, seconds since 1970, or a code."""
         if value is None or value is pd.NA or value != value:

@@ -61,7 +61,7 @@ class Dataset:
             if (totals / survey.unit * self._class_weights).sum() > MAX_WEIGHT:
                 raise RulewiseError(f"class_weight brings the rows' weight over {MAX_WEIGHT:.1e}; scale it down")
             if survey.roles.weight:
-                totals = self.run(self.layout(), _class_totals)
+                totals = self.run(self.layout(), class_totals)
             else:
                 totals = totals * fixed_point(self._class_weights)
         self.class_counts = self.rows(totals)
@@ -163,7 +163,7 @@ class Dataset:
         return weights / min(1.0, weights.max())
 
 
-def _class_totals(block: Block) -> np.ndarray:
+def class_totals(block: Block) -> np.ndarray:
     totals = np.zeros(block.n_classes, np.int64)
     np.add.at(totals, block.labels(), block.slot_weights())
     return totals

@@ -1,6 +1,5 @@
 """The engine for rows larger than memory: parts are read by a pool of threads, and blocks spill to mapped files."""
 
-import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -14,6 +13,7 @@ from rulewise.engines.base import Engine, T, add
 from rulewise.engines.block import Block, Layout
 from rulewise.engines.parts import Part, pieces
 from rulewise.engines.spill import BlockWriter, Held, MemoBudget, arrays_of, map_blocks, spilling
+from rulewise.machine import total_memory
 from rulewise.progress import Progress
 
 MOST_IN_MEMORY = 2**28  # bytes of blocks. A mapped block costs little more, so memos get the rest.
@@ -32,7 +32,7 @@ class Limits:
         """The bytes that one process may keep between rounds."""
         if self.memory is not None:
             return self.memory
-        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+        total = total_memory()
         return min(total // 8, MOST_MEMORY)
 
     def blocks(self, table: Table, layout: Layout) -> Iterator[Block]:

@@ -70,7 +70,7 @@ def _fits(rule: np.ndarray, n: int, variable: int, apart: np.ndarray) -> bool:
 
 
 @kernel
-def _draw(variables: np.ndarray, allowed: np.ndarray, place: int, cell: int, reach: int, state: np.ndarray) -> int:
+def _draw(variables: np.ndarray, allowed: np.ndarray, place: int, cell: Any, reach: int, state: np.ndarray) -> int:
     """A gene with the side and variable of `place` that a `cell` passes; any, if that is not possible.
 
     A bound lies within 1/`reach` of the bins from the cell.

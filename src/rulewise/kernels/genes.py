@@ -38,7 +38,7 @@ packed, unpacked = helper(pack), helper(unpack)
 
 @kernel
 def narrow(
-    bins: np.ndarray, bits: np.ndarray, rule: np.ndarray, side: int, start: int, n: int, rows: np.ndarray
+    bins: np.ndarray, bits: np.ndarray, rule: np.ndarray, side: Any, start: int, n: int, rows: np.ndarray
 ) -> None:
     """Keep those of `rows`, which stand for `n` words from `start`, that pass one side of a rule."""
     for gene in rule:

@@ -23,7 +23,6 @@ Test = tuple[int, int]
 Antecedent = tuple[Test, ...]
 
 
-N_QUANTILES = 64
 N_MDL_BINS = 16
 MOST_EDGES = 254
 NO_SCALE = np.zeros((1, 3))
@@ -50,9 +49,12 @@ class Matcher:
 
 
 class Bins:
-    """The bins of the columns that can tell rows apart. `max_length` bounds the columns of an antecedent."""
+    """The bins of the columns that can tell rows apart. `max_length` bounds the columns of an antecedent.
 
-    def __init__(self, data: Dataset, max_length: int | None) -> None:
+    With a `seed`, blocks also have the hashes that inner folds need.
+    """
+
+    def __init__(self, data: Dataset, max_length: int | None, seed: int | None = None) -> None:
         self.data, self.max_length = data, max_length or len(data.schema.features)
         features = data.schema.features
         usable = [j for j, feature in enumerate(features) if feature.kind != "unused"]
@@ -64,7 +66,7 @@ class Bins:
         self.nominal = np.array([features[j].kind == "nominal" for j in usable], np.bool_)
         self.first = np.cumsum([0, *(len(edges) + 2 for edges in self.edges)])
         self.usable = np.array([code >= 0 for codes in self.codes for code in (*codes, 0)], np.bool_)
-        self.layout = data.layout(bins=dict(zip(usable, self.edges, strict=True)))
+        self.layout = data.layout(bins=dict(zip(usable, self.edges, strict=True)), seed=seed)
         self.size = cache(self._size)
         self.conditions = cache(self._conditions)
         self.effect = cache(self._effect)
@@ -75,7 +77,8 @@ class Bins:
         histogram = self.data.histogram(j)
         counts = histogram.counts * self.data.row_weight
         mass = counts.sum(axis=1) / self.data.n + (counts / self.data.class_counts).mean(axis=1)
-        cuts = cuts_at(histogram, sorted({*equal_frequency(mass, N_QUANTILES), *mdl(counts, N_MDL_BINS)}))
+        n_quantiles = min(max(2**14 // len(self.data.schema.features), 16), 64)
+        cuts = cuts_at(histogram, sorted({*equal_frequency(mass, n_quantiles), *mdl(counts, N_MDL_BINS)}))
         return np.array(cuts, np.float64), list(range(len(cuts) + 1))
 
     def _values(self, j: int) -> tuple[np.ndarray, list[int]]:

@@ -1,6 +1,5 @@
 """The exhaustive miner. It goes length by length, with one round of counting for each."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +10,7 @@ from rulewise import threads
 from rulewise.engines.block import Block, Layout
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels import lattice
+from rulewise.machine import total_memory
 from rulewise.rules.measures import Counts
 from rulewise.rules.table import Rules
 
@@ -160,7 +160,7 @@ class Search:
 
     def _room(self, spent: int) -> int:
         """The candidates that the next level may have: the rest of the budget, and never more than memory holds."""
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+        memory = total_memory()
         fits = min(memory // (4 * (128 + 24 * self.length)), 2**31 - 1)
         return max(0, min(fits, self._max_candidates or fits) - spent)
 

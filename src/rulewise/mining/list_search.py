@@ -9,11 +9,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate, compress
 from operator import or_
+from typing import Self
 
 import numpy as np
 
 from rulewise import threads
 from rulewise.engines.block import Block
+from rulewise.engines.dataset import Dataset
 from rulewise.kernels import logistic, splits
 from rulewise.kernels.cover import count_rules
 from rulewise.kernels.logistic import FINE
@@ -98,16 +100,22 @@ def _benefits(
 class ListSearch(PricedSearch[Draft]):
     """The loss is the Brier score. It is bounded, so that it follows accuracy, yet rewards steps that flip no class."""
 
-    def __init__(self, bins: Bins, penalty: float, budget: Budget, seed: int | None) -> None:
-        super().__init__(bins, penalty, budget, seed)
+    def __init__(self, bins: Bins, data: Dataset, penalty: float, budget: Budget, seed: int | None) -> None:
+        super().__init__(bins, data, penalty, budget, seed)
         self.prior = PRIOR_ROWS * self.data.class_counts / self.data.n
         self._first_loss = float(self._loss(self.data.class_counts))
 
-    def prepared(self, draft: Draft) -> Draft:
+    def on(self, data: Dataset) -> Self:
+        return type(self)(self.bins, data, self.penalty, self.budget, self.random.integers(2**32))
+
+    def loss_on(self, draft: Draft, data: Dataset) -> float:
+        counts = data.rows(data.run(self.bins.layout, _stolen, draft.order, self.bins.matcher([()])))[0]
+        return float((counts * self._row_losses(draft.counts)).sum())
+
+    def fair_price(self, draft: Draft) -> float:
         loss = float(self._loss(draft.counts).sum())
         chance = LEAST_PRICE + NOISE * min(loss / self.data.n, 0.4)
-        self.price = self.penalty * (chance + SHARE * self.weight_of(loss, self._first_loss))
-        return draft
+        return chance + SHARE * self.weight_of(loss, self._first_loss)
 
     def _row_losses(self, counts: np.ndarray) -> np.ndarray:
         """The loss of one row of each class, under the smoothed shares of these counts."""

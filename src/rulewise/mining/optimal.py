@@ -1,7 +1,6 @@
 """The rule list of least error plus a penalty for each rule: a quick local search, then branch and bound."""
 
 import math
-import os
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ import numpy as np
 from rulewise import threads
 from rulewise.kernels import branching
 from rulewise.kernels.branching import BEST, BEST_PARENT, BEST_RULE, BOUND, EXPANDED, PARENT, QUEUED, RULE, STORED
+from rulewise.machine import total_memory
 from rulewise.mining.packed import Packed
 from rulewise.mining.pool import Pool, count_pool
 from rulewise.progress import Progress
@@ -123,7 +123,7 @@ class ListSearch:
         margins = [0 if bound in without else self.penalty for bound in ("support", "lookahead")]
         cap = self.max_rules if self.max_rules < len(pool) else 0
         settings: tuple[Any, ...] = self.scale, self.penalty, cap, get_args(Policy).index(policy), *margins
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+        memory = total_memory()
         most_nodes = min(max_nodes or 2**30, 2**30, memory // 3 // NODE_BYTES)
         most_expanded = 2**62 if max_steps is None else -(-max_steps // self.steps_per_count)
 

@@ -2,17 +2,22 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
+from rulewise.engines.dataset import Dataset
+from rulewise.engines.folds import Fold
 from rulewise.kernels import splits
 from rulewise.mining.bins import Antecedent, Bins
 
 MOST_CELLS = 2**22  # of the histograms or counts in one round's answer
-MOST_STEPS = 300  # at one price
+MOST_PASSES = 300
+N_FOLDS = 4
+FEWEST_HELD_OUT = 50
 
 
 class HasRules(Protocol):
@@ -36,18 +41,28 @@ class PricedSearch(ABC, Generic[State]):
     a budget the model first outgrows it by half, and is then cut back by its weakest rules.
     """
 
-    def __init__(self, bins: Bins, penalty: float, budget: Budget, seed: int | None) -> None:
-        self.bins, self.data, self.penalty, self.budget = bins, bins.data, penalty, budget
-        self.price = penalty
+    def __init__(self, bins: Bins, data: Dataset, penalty: float, budget: Budget, seed: int | None) -> None:
+        self.bins, self.data, self.penalty, self.price = bins, data, penalty, penalty
         self.random = np.random.default_rng(seed)
-        self._room = Budget(1.5 * budget.rules + 2, 1.5 * budget.conditions + 6)
+        self._limit(budget)
+
+    def _limit(self, budget: Budget) -> None:
+        self.budget, self._room = budget, Budget(1.5 * budget.rules + 2, 1.5 * budget.conditions + 6)
+
+    @abstractmethod
+    def on(self, data: Dataset) -> Self:
+        """The same search on other rows."""
+
+    @abstractmethod
+    def loss_on(self, state: State, data: Dataset) -> float:
+        """The loss alone, on other rows."""
 
     @abstractmethod
     def empty(self) -> State: ...
 
     @abstractmethod
-    def prepared(self, state: State) -> State:
-        """Set `price`, to what a condition must now earn."""
+    def fair_price(self, state: State) -> float:
+        """What a condition must now earn, before the user's `penalty`."""
 
     @abstractmethod
     def total(self, state: State) -> float:
@@ -74,22 +89,55 @@ class PricedSearch(ABC, Generic[State]):
         spare = self._room.conditions - n_conditions
         return spare if n_rules + 1 <= self._room.rules else min(spare, 0 if n_rules <= self._room.rules else -1)
 
-    def settled(self, state: State) -> State:
-        """Improved until two passes in a row have gained next to nothing."""
+    def passes(self, state: State) -> Iterator[State]:
+        """The state after each pass, until two in a row have gained next to nothing."""
         idle = 0
-        for _ in range(MOST_STEPS):
-            state = self.prepared(state)
+        for _ in range(MOST_PASSES):
+            self.price = self.penalty * self.fair_price(state)
             before, state = self.total(state), self.improved(state)
             self.data.progress.start("Searching: {:,} rules, {:,} conditions".format(*self.size(state.rules)))
+            yield state
             idle = idle + 1 if before - self.total(state) < self.price / 2 + 2e-4 * before else 0
             if idle == 2:
                 break
-        return state
 
-    def run(self) -> State:
+    def settled(self, state: State) -> State:
+        return deque(self.passes(state), maxlen=1)[0]
+
+    def _safe_size(self) -> float:
+        """The conditions past which the loss on held-out rows rises, by growing on inner folds side by side."""
+        data, layout = self.data, self.bins.layout
+        entropy = float(data.class_counts @ np.log(data.n / data.class_counts))
+        searches, held_out = [], []
+        for number in range(min(N_FOLDS, math.ceil(2000 / entropy))):  # one fold of many rows is evidence enough
+            training = Fold(data, layout, number, N_FOLDS, held_out=False)
+            if np.count_nonzero(training.class_counts) > 1 and training.n < data.n:
+                training.class_counts = np.maximum(training.class_counts, 1e-3)  # a class may be all held out
+                searches.append(self.on(training))
+                held_out.append(Fold(data, layout, number, N_FOLDS, held_out=True))
+        if sum(fold.n for fold in held_out) < FEWEST_HELD_OUT:
+            return math.inf
+        states = [search.empty() for search in searches]
+        paths = [search.passes(state) for search, state in zip(searches, states, strict=True)]
+        least, best_size = math.inf, 0.0
+        while True:
+            loss = sum(s.loss_on(state, rows) for s, state, rows in zip(searches, states, held_out, strict=True))
+            if loss < least:
+                least, best_size = loss, float(np.mean([self.size(state.rules)[1] for state in states]))
+            # Held-out loss is noisy, and may rise before it falls, so only a clear rise counts.
+            rise = (loss - least) / math.sqrt(least + 1)
+            grown = [next(path, None) for path in paths] if rise < 3 else []
+            if not any(grown):
+                return math.ceil(1.25 * best_size) if rise > 1 else math.inf  # all rows bear more than a fold's
+            states = [new or old for new, old in zip(grown, states, strict=True)]
+
+    def run(self, validate: bool) -> State:
         state = self.empty()
         if self.data.n_classes == 1 or not self.bins.columns or not min(self.budget.rules, self.budget.conditions):
             return state
+        # With many rows the price alone is above what the best of all tests gains by chance.
+        if validate and self.penalty * self.fair_price(state) < math.log(self.bins.first[-1]):
+            self._limit(replace(self.budget, conditions=min(self.budget.conditions, self._safe_size())))
         state = self.settled(state)
         self._room = self.budget
         if self.room(state.rules) >= 0:

@@ -1,4 +1,4 @@
-"""Fitting the points of given rules: ridge-penalised log loss, by Newton's method over rounds of exact sums."""
+"""Fitting the points of given rules: penalised log loss, by Newton's method over rounds of exact sums."""
 
 import uuid
 from dataclasses import dataclass, field, replace
@@ -15,6 +15,7 @@ from rulewise.kernels.logistic import FINE
 from rulewise.mining.bins import Matcher
 
 RIDGE = 3.0
+LARGE = 4.0  # the size of a point, in log odds, from which the ridge gives way
 STEP = 2.0**-12  # points are multiples of this, so that a row's score does not depend on the order of adding
 
 
@@ -80,7 +81,7 @@ def scored(block: Block, points: Points) -> Scored:
     return block.memo["scored"]
 
 
-def _loss(block: Block, points: Points) -> int:
+def log_loss(block: Block, points: Points) -> int:
     return scored(block, points).loss
 
 
@@ -108,7 +109,11 @@ def damped(step: np.ndarray) -> np.ndarray:
 
 
 class Fitter:
-    """The objective is the log loss, in nats, plus half of `ridge` times the squares of the rules' points."""
+    """The objective is the log loss, in nats, plus a penalty on the rules' points.
+
+    It is half of `ridge` times the square for a small point, and levels off for a large one (a Cauchy prior). So
+    little is gained by sharing a large point between two rules.
+    """
 
     def __init__(self, data: Dataset, layout: Layout, ridge: float = RIDGE) -> None:
         self.data, self.layout, self.ridge = data, layout, ridge
@@ -126,13 +131,15 @@ class Fitter:
         return points.with_vector(points.vector)
 
     def _ridge(self, points: Points) -> np.ndarray:
-        return np.where(points.positions[0] > 0, self.ridge, 1e-3)
+        """The ridge that has the penalty's slope at these points. Intercepts get only a trace."""
+        return np.where(points.positions[0] > 0, self.ridge / (1 + (points.vector / LARGE) ** 2), 1e-4)
 
     def _total(self, points: Points, loss: int) -> float:
-        return loss / FINE + float(self._ridge(points) @ points.vector**2) / 2
+        penalty = self.ridge * LARGE**2 * np.log1p((points.values[1:] / LARGE) ** 2).sum()
+        return loss / FINE + float(penalty + 1e-4 * points.values[0] @ points.values[0]) / 2
 
     def objective(self, points: Points) -> float:
-        return self._total(points, self.data.run(self.layout, _loss, points))
+        return self._total(points, self.data.run(self.layout, log_loss, points))
 
     def expand(self, points: Points, curved: bool = True) -> tuple[float, np.ndarray, np.ndarray]:
         """The objective, its downhill slope and, if `curved`, its curvature."""

@@ -5,17 +5,19 @@ once, refits, and then retunes each rule's tests. Every change is kept only if t
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.linalg import inv
 
 from rulewise import threads
 from rulewise.engines.block import Block
+from rulewise.engines.dataset import Dataset
 from rulewise.kernels import logistic, splits, stepwise
 from rulewise.kernels.logistic import FINE
 from rulewise.mining.bins import Antecedent, Bins, Matcher
 from rulewise.mining.priced import MOST_CELLS, Budget, PricedSearch, stems, weakest
-from rulewise.mining.softmax import Fitter, Points, damped, scored
+from rulewise.mining.softmax import Fitter, Points, damped, log_loss, scored
 
 WIDTH, DEPTH = 6, 4  # of the beam
 MOST_CLASSES = 32  # that one beam search looks at
@@ -75,21 +77,22 @@ def _benefits(block: Block, points: Points, parents: Matcher, owners: np.ndarray
 
 
 class VoteSearch(PricedSearch[Card]):
-    def __init__(self, bins: Bins, penalty: float, budget: Budget, seed: int | None, ridge: float) -> None:
-        super().__init__(bins, penalty, budget, seed)
-        self.fitter, self._most_ridge = Fitter(bins.data, bins.layout, ridge), ridge
+    def __init__(
+        self, bins: Bins, data: Dataset, penalty: float, budget: Budget, seed: int | None, ridge: float
+    ) -> None:
+        super().__init__(bins, data, penalty, budget, seed)
+        self.fitter, self._most_ridge = Fitter(data, bins.layout, ridge), ridge
         counts = self.data.class_counts
         self._first_loss = float(counts @ np.log(self.data.n / counts))
 
-    def prepared(self, card: Card) -> Card:
-        self.price = self.penalty * (LEAST_PRICE + SHARE * self.weight_of(card.loss, self._first_loss))
-        # Crisp rules need large points. Where the points show that the data has such rules, the ridge gives way.
-        size = np.mean(card.points.values[1:][card.points.free[1:]] ** 2) if len(card.rules) > 1 else 0.0
-        ridge = self._most_ridge * float(np.clip(CRISP / max(size, 1e-9), 0.1, 1))
-        if 0.7 < ridge / self.fitter.ridge < 1.4:
-            return card
-        self.fitter.ridge = ridge
-        return self.fitted(card.rules, card.points.values, card.points.free)
+    def on(self, data: Dataset) -> Self:
+        return type(self)(self.bins, data, self.penalty, self.budget, self.random.integers(2**32), self._most_ridge)
+
+    def loss_on(self, card: Card, data: Dataset) -> float:
+        return data.run(self.bins.layout, log_loss, card.points) / FINE
+
+    def fair_price(self, card: Card) -> float:
+        return LEAST_PRICE + SHARE * self.weight_of(card.loss, self._first_loss)
 
     @property
     def charge(self) -> float:
@@ -107,6 +110,12 @@ class VoteSearch(PricedSearch[Card]):
         return Card([()], points, self.fitter.objective(points))
 
     def improved(self, card: Card) -> Card:
+        # Crisp rules need large points. Where the points show that the data has such rules, the ridge gives way.
+        size = np.mean(card.points.values[1:][card.points.free[1:]] ** 2) if len(card.rules) > 1 else 0.0
+        ridge = self._most_ridge * float(np.clip(CRISP / max(size, 1e-9), 0.1, 1))
+        if not 0.7 < ridge / self.fitter.ridge < 1.4:
+            self.fitter.ridge = ridge
+            card = self.fitted(card.rules, card.points.values, card.points.free)
         return self._retuned(self._stepped(card, self._candidates(card) if self.room(card.rules) >= 1 else []))
 
     def weakened(self, card: Card, sizes: np.ndarray, excess: float) -> Card:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -16,6 +16,7 @@ from rulewise.kernels.decide import match_all
 from rulewise.rules.table import SHOWN, Rule, Rules
 
 NUDGE = 1e-9  # how a tie-break shows in the probabilities
+MOST_LISTED = 64  # values of a column that a model keeps whether or not it tests them
 DEFAULT = -1  # the position of the default rule
 ABSTAIN = -1  # the class of a row that a partial classifier leaves open
 
@@ -79,6 +80,20 @@ class Model(ABC):
     @abstractmethod
     def restore(cls, table: Rules, state: dict[str, Any]) -> Self:
         """The model of a `state`, which comes from a file: check it before a kernel can see it."""
+
+    def discreet(self) -> Self:
+        """Without the values that no rule tests, in columns with so many that they may name people."""
+        features, conditions = list(self.schema.features), list(self.table.conditions)
+        crowded = [j for j, feature in enumerate(features) if len(feature.values) > MOST_LISTED]
+        for j in crowded:
+            kept = features[j].keeping(code for c in conditions if c.column == j for code in c.values)
+            new = {code: i for i, code in enumerate(kept)}
+            features[j] = replace(features[j], values=tuple(features[j].values[code] for code in kept))
+            conditions = [
+                replace(c, values=tuple(new[v] for v in c.values)) if c.column == j else c for c in conditions
+            ]
+        schema = replace(self.schema, features=tuple(features))
+        return replace(self, table=replace(self.table, schema=schema, conditions=conditions)) if crowded else self
 
     def decide(self, cells: Cells) -> np.ndarray:
         """Each row's class."""

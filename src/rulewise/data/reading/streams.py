@@ -2,7 +2,6 @@
 
 import codecs
 import gzip
-import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from typing import IO
 import numpy as np
 
 from rulewise.errors import RulewiseError
+from rulewise.machine import total_memory
 
 PIECE = 2**22
 LONGEST_ROW = 2**28
@@ -32,7 +32,7 @@ def named_errors(name: str) -> Iterator[None]:
 
 def require_memory(n_bytes: int) -> None:
     """Refuse a table that would not fit. It is held about three times over while it is read."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+    memory = total_memory()
     if n_bytes > memory // 4:
         raise RulewiseError(
             f"it holds over {memory / 4e9:.1f} GB, a quarter of this machine's memory; "

@@ -1,0 +1,37 @@
+"""Inner folds: a part of a dataset's rows, chosen by a hash of their content, that acts as a dataset."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rulewise.data.conditions import packed
+from rulewise.engines.base import T
+from rulewise.engines.block import Block, Layout
+from rulewise.engines.dataset import Dataset, class_totals
+
+
+class Fold(Dataset):
+    """The rows of fold `number` out of `count` if `held_out`, else all others. Layouts must have a `seed`.
+
+    The survey, and so the schema and cuts, stay those of all rows. A class may have no rows here.
+    """
+
+    def __init__(self, data: Dataset, layout: Layout, number: int, count: int, held_out: bool) -> None:
+        vars(self).update(vars(data))
+        self._whole, self._which = data, (number, count, held_out)
+        self.class_counts = self.rows(self.run(layout, class_totals))
+        self.n = float(self.class_counts.sum())
+
+    def run(self, layout: Layout, query: Callable[..., T], *arguments: Any) -> T:
+        return self._whole.run(layout, _on_fold, self._which, query, *arguments)
+
+
+def _on_fold(block: Block, which: tuple[int, int, bool], query: Callable[..., T], *arguments: Any) -> T:
+    number, count, held_out = which
+    if which not in block.memo:
+        block.memo[which] = replace(
+            block, valid=block.valid & packed((block.hashes % np.uint64(count) == number) == held_out)
+        )
+    return query(block.memo[which], *arguments)
