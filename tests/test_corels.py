@@ -90,14 +90,14 @@ def test_a_higher_price_never_lengthens_the_list():
     assert lengths == sorted(lengths, reverse=True) and lengths[0] > 2 and lengths[-1] == 0
 
 
-def test_bounds_never_add_work_and_the_strong_ones_save_it():
+def test_each_bound_saves_work():
     rng = np.random.default_rng(0)
-    X, y = pd.DataFrame(rng.random((300, 6)) < 0.2), rng.integers(0, 3, 300)
+    X, y = pd.DataFrame(rng.random((300, 10)) < 0.1), rng.integers(0, 3, 300)
     work = {
-        without: rw.CORELS(regularization=0.015, max_length=1, without=without).fit(X, y).n_nodes_
+        without: rw.CORELS(regularization=0.007, max_length=1, without=without).fit(X, y).n_nodes_
         for without in [(), *((bound,) for bound in get_args(Bound))]
     }
-    assert min(work.values()) == work[()] < work["lookahead",] < work["equivalent_points",]
+    assert work.pop(()) < min(work.values())
 
 
 @pytest.mark.parametrize("budget", [{"max_nodes": 10}, {"max_steps": 10}, {"max_seconds": 1e-9}])
