@@ -62,6 +62,7 @@ def test_a_tree_deeper_than_the_stack_reads_back():
         ('counts="2 3"', 'counts="nan 3"', "out of range"),
         (' counts="2 3"', "", "lacks 'counts'"),
         ('attribute="outlook"', 'attribute="outlok"', "unknown column"),
+        ('"outlook" type="nominal"', '"outlook" type="unused"', "unused column is tested"),
         ('<value name="overcast"/>', "", "no tree"),
         ('<leaf id="0" class="no"/>', "", "either branches or one leaf"),
     ],

@@ -85,6 +85,8 @@ class Tree(Model):
         inner = np.flatnonzero(self.column != LEAF)
         require(self.first[-1] == len(self.column) and (self.first[inner] > inner).all(), "the nodes make no tree")
         require((self.n_children[inner] > 1).all(), "a test has fewer than two branches")
+        tested = (self.schema.features[j] for j in set(self.column[inner].tolist()))
+        require(all(feature.kind != "unused" for feature in tested), "an unused column is tested")
         require(np.isfinite(self.threshold[numeric]).all(), "a threshold is not a number")
         require(self.weight[0] > 0 and (self.weight[inner] > 0).all(), "a test has no rows")
         require(not inner.size or (np.add.reduceat(self.weight, self.first[inner]) > 0).all(), "a test loses its rows")
