@@ -39,14 +39,14 @@ class _Writer:
         self.form, self.schema = form, schema
         self.productions: dict[str, list[str]] = {}
         self.notes = ["A rule tests a column at most once, and its conditions may come in any order."]
-        self.values, self.bounds, self.forms = (
-            {self.name(column): value for column, value in by_column.items()}
-            for by_column in (form.values, form.bounds, form.forms)
-        )
+        self.values, self.bounds, self.forms = map(self.by_name, (form.values, form.bounds, form.forms))
         self.tested: dict[str, None] = {}
 
     def name(self, column: Any) -> str:
         return self.schema.names[self.schema.position(column)] if self.schema else str(column)
+
+    def by_name(self, by_column: Mapping[Any, Any]) -> dict[str, Any]:
+        return {self.name(column): value for column, value in by_column.items()}
 
     def classifier(self, form: ListForm) -> None:
         default = "<class>" if form.default_class is None else _text(form.default_class)

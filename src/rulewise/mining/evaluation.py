@@ -62,13 +62,13 @@ def _cells(block: Block) -> tuple[np.ndarray, np.ndarray]:
     return frozen(block.bins), frozen(block.bits)
 
 
-def _weighing(block: Block) -> list[np.ndarray]:
-    return [frozen(array) for array in (block.valid, *block.weighing)]
+def _weighing(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    return frozen(block.valid), frozen(block.class_start), frozen(block.class_weights), frozen(block.weights)
 
 
 def _active(block: Block, settled: Settled) -> np.ndarray:
     active = np.array(block.valid)
-    mark_unsettled(*_cells(block), frozen(block.class_start), *settled, active)
+    mark_unsettled(*_cells(block), frozen(block.class_start), settled.rules, settled.label, settled.default, active)
     return active
 
 

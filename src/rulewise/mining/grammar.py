@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from rulewise.errors import RulewiseError, listing, unknown
 from rulewise.files import PathLike
 from rulewise.parameters import Size, Within
 
-T = TypeVar("T")
 LONGEST = 32
 DEEPEST = 4
 LARGEST_FILE = 2**20
@@ -94,7 +93,7 @@ class Grammar(Mapping[str, Any]):
         if not isinstance(content, Mapping | None):
             raise RulewiseError("a grammar is made from a mapping; for a file, use Grammar.read(path)")
         self._content = _plain({**(content or {}), **sections}, DEEPEST)
-        self.form = _section(Form, self._content, "")
+        self.form: Form = _section(Form, self._content, "")
         self._check_alone()
 
     @classmethod
@@ -256,12 +255,12 @@ def _scalar(value: Any) -> Value:
     return plain(value)
 
 
-def _section(kind: type[T], content: Any, place: str) -> T:
+def _section(kind: Any, content: Any, place: str) -> Any:
     if not isinstance(content, Mapping):
         raise RulewiseError(
             f"the grammar's {place[:-1]} must be a mapping with keys among {listing(parameters.kinds(kind))}"
         )
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in content.items():
         if key not in parameters.kinds(kind):
             raise unknown(f"{place[:-1] or 'grammar'} key", key, parameters.kinds(kind))

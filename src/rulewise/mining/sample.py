@@ -62,6 +62,7 @@ def draw(data: Dataset, layout: Layout, size: int, seed: int) -> tuple[Block, Bl
     n_variables = len(layout.bins) + len(layout.conditions)
     size = min(size, max(MOST_CELLS // (max(n_variables, 16) * data.n_classes), FEWEST_ROWS))
     drawn = data.run(layout, _draw, size, seed)
+    assert drawn is not None
     rows = np.minimum(data.survey.class_totals / data.survey.unit, size)
     scale = rows / np.bincount(drawn.label, drawn.weights, data.n_classes)
     copies = np.maximum(np.rint(drawn.weights * scale[drawn.label]), 1).astype(np.intp)

@@ -99,7 +99,7 @@ def value_codes(feature: Feature, values: Sequence[object] | None, counts: Calla
     if values is not None:
         codes = np.array([feature.code(value, respell=True) for value in values], np.int64)  # type: ignore[arg-type]
         if (codes == UNSEEN).any():
-            raise unknown(f"value of {feature.name!r}:", values[codes.argmin()], feature.values)
+            raise unknown(f"value of {feature.name!r}:", values[int(codes.argmin())], feature.values)
         codes = np.unique(codes)
     if len(feature.values) > MOST_EDGES + 1 and len(codes) > MOST_EDGES // 2:
         codes = np.sort(codes[np.argsort(-np.array(counts())[codes], kind="stable")[: MOST_EDGES // 2]])
