@@ -194,7 +194,7 @@ def test_usual_rows_are_not_read_line_by_line(monkeypatch):
 
 
 def test_sparse_rows_that_no_memory_holds_are_refused(monkeypatch):
-    monkeypatch.setattr(streams.os, "sysconf", lambda name: 2000)
+    monkeypatch.setattr(streams, "total_memory", lambda: 4_000_000)
     with pytest.raises(rw.RulewiseError, match="memory"):
         read("@relation r\n" + "".join(f"@attribute a{j} real\n" for j in range(500)) + "@data\n" + "{}\n" * 500)
 

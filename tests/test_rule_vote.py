@@ -173,7 +173,9 @@ def test_limits_are_obeyed_and_used(kind, limits):
 @both
 def test_a_missing_cell_can_be_the_condition(kind):
     X, _ = mixed()
-    assert kind().fit(X, X["income"].isna()).rules_.table.texts() in (["income is missing"], ["income is not missing"])
+    model = kind().fit(X, X["income"].isna())
+    assert {"income is missing", "income is not missing"} & set(model.rules_.table.texts())
+    assert model.score(X, X["income"].isna()) == 1
 
 
 @both

@@ -37,9 +37,7 @@ class Estimator(BaseEstimator):
 
     def check_parameters(self) -> None:
         """Raise for a parameter of the wrong type or out of range. It needs no data."""
-        parameters.check(
-            type(self), {name: getattr(self, name) for name in parameters.kinds(type(self)) & vars(self).keys()}
-        )
+        parameters.check(type(self), self.get_params(deep=False))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -105,10 +103,10 @@ class RuleClassifier(ClassifierMixin, Estimator):
                 f"{type(self).__name__} needs all rows in memory and cannot take rw.scan; "
                 "pass a frame, or use RuleList, RuleVote or CBA, which run on every engine"
             )
-        options = {"class_weight": self.class_weight, "n_jobs": self.n_jobs, "verbose": self.verbose}
+        options: dict[str, Any] = {"class_weight": self.class_weight, "n_jobs": self.n_jobs, "verbose": self.verbose}
         return open_dataset(
             X, y, sample_weight, discretization=self.discretization(), one_block=self.in_memory, **options
-        )  # type: ignore[arg-type]
+        )
 
     def adopt(self, model: Model, facts: dict[str, Any]) -> Self:
         """Become fitted with this model. `facts` are JSON values, which become attributes and are saved with it."""
@@ -123,7 +121,7 @@ class RuleClassifier(ClassifierMixin, Estimator):
         self.n_features_in_ = len(schema.features)
         if schema.named:
             self.feature_names_in_ = np.array(schema.names, dtype=object)
-        vars(self).update(facts)
+        self.__dict__.update(facts)
         return self
 
     @property
@@ -139,7 +137,7 @@ class RuleClassifier(ClassifierMixin, Estimator):
     def _named(self, classes: np.ndarray) -> np.ndarray:
         """Class numbers as labels, with None where the model abstains."""
         abstains = classes.min(initial=0) < 0
-        return (np.append(self._labels.astype(object), None) if abstains else self._labels).take(classes)
+        return (np.array([*self._labels.tolist(), None], object) if abstains else self._labels).take(classes)
 
     def predict(self, X: Any) -> Any:
         """Each row's class. `X` may also be one row as a dict, or a scan."""
@@ -180,7 +178,7 @@ class RuleClassifier(ClassifierMixin, Estimator):
         rules = reasons.rules.take(used[~default])
 
         def column(values: Any, otherwise: Any, dtype: type = float) -> np.ndarray:
-            cells = np.full(len(used), otherwise, dtype)
+            cells: np.ndarray = np.full(len(used), otherwise, dtype)
             cells[~default] = values
             return cells[where]
 

@@ -47,7 +47,7 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         with open_dataset(X, y, sample_weight, discretization=how, n_jobs=self.n_jobs, labelled=labelled) as data:
             self.cuts_ = {data.schema.names[j]: cuts for j, cuts in data.cuts.items()}
         self.schema_, self.n_features_in_ = data.schema, len(data.schema.names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if data.schema.named:
             self.feature_names_in_ = np.array(data.schema.names, dtype=object)
         return self

@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -41,8 +40,7 @@ def _command(arguments: Sequence[str]) -> Any:
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
     app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings, callback=_options)
     for name in arguments[:1] if arguments[0] in COMMANDS else COMMANDS:
-        if find_spec(f"rulewise.cli.{name}"):
-            app.command(name)(getattr(import_module(f"rulewise.cli.{name}"), name))
+        app.command(name)(getattr(import_module(f"rulewise.cli.{name}"), name))
     return typer.main.get_command(app)
 
 

@@ -106,7 +106,7 @@ def _vector(cells: Any, name: str, n_rows: int) -> Raw:
         cells = np.array(cells, dtype=object)
     elif not isinstance(cells, pa.Array | pa.ChunkedArray) and not hasattr(cells, "dtype"):
         cells = np.asarray(cells)
-    shape = getattr(cells, "shape", (len(cells),))
+    shape: tuple[int, ...] = getattr(cells, "shape", (len(cells),))
     if len(shape) == 2 and shape[1] == 1 and name == "y":
         from sklearn.exceptions import DataConversionWarning
 

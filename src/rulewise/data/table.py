@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,7 @@ class Column:
         return Column("nominal", codes.astype(np.int32), levels.tolist())
 
 
-Raw = Column | np.ndarray | pa.Array | pa.ChunkedArray
+Raw: TypeAlias = Column | np.ndarray | pa.Array | pa.ChunkedArray
 
 
 class Table:

@@ -200,6 +200,6 @@ def open_dataset(
                 table.raw(name)  # before the threads would each do it
             most_rows = max(table.n_rows, 1) if one_block else block_rows(len(roles.features))
             engine, named = MemoryEngine(split(table, most_rows), progress), table.named
-        name = roles.target if roles.target != TARGET else getattr(y, "name", None)
-        found = survey(engine, roles, name if isinstance(name, str) and name else "class", named)
+        target = roles.target if roles.target != TARGET else getattr(y, "name", None)
+        found = survey(engine, roles, target if isinstance(target, str) and target else "class", named)
         yield Dataset(engine, found, class_weight, discretization, progress)

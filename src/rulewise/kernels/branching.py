@@ -6,8 +6,7 @@ Objectives are whole numbers: `scale` for each unit of weight that is misclassif
 import numpy as np
 
 from rulewise.kernels.bits import ZERO, count_both, match, mix, span
-from rulewise.kernels.jit import helper, kernel
-from rulewise.kernels.lean import lean_kernel
+from rulewise.kernels.jit import helper, kernel, lean_kernel
 
 PARENT, RULE, DEPTH, COST, BOUND, KEY, CHECK = range(7)  # the columns of `nodes`; node 0 is the empty prefix
 STORED, QUEUED, EXPANDED, BEST, BEST_PARENT, BEST_RULE = range(6)  # the places in `state`

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewise.kernels.bits import match, mix, popcount, span
-from rulewise.kernels.jit import helper, kernel
-from rulewise.kernels.lean import lean_kernel
+from rulewise.kernels.jit import helper, kernel, lean_kernel
 
 TAKE, PUT, RULE = range(3)  # a move takes the rule at one position out and puts a rule in at another; -1 for neither
 LENGTH, STEP, BEST_LENGTH = range(3)  # the places in `state`

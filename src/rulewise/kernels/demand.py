@@ -7,8 +7,7 @@ ring, and stands for none. A key is a subset's items, padded with -1; its value 
 import numpy as np
 
 from rulewise.kernels.bits import ONE, count_both, lowest, span
-from rulewise.kernels.jit import helper, kernel
-from rulewise.kernels.lean import lean_kernel
+from rulewise.kernels.jit import helper, kernel, lean_kernel
 
 CHAIN, OLDER, NEWER, ROUND, HOME, KEY = range(6)  # the columns of `entries`; the key takes all from KEY on
 SIZE, CAPACITY, RECENCY, NOW, HITS, MISSES, EVICTIONS = range(7)  # the places in a cache's `state`

@@ -2,30 +2,35 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numba.core import event
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # glibc hands freed memory back to the system, to fault it in again for the next array, until it has seen one large
 # block freed. That costs a third of a small fit. The block's pages are never touched.
 np.empty(2**25 - 2**16, np.uint8)
 
 
-def kernel(function: F) -> F:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, without the GIL, and keep the result on disk if any cache folder can be written."""
     if os.path.isfile(function.__code__.co_filename):  # noqa: PTH113 (not so inside a zip)
         try:
-            return numba.njit(nogil=True, cache=True, error_model="numpy")(function)  # type: ignore[return-value]
+            return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
         except (RuntimeError, OSError):
             pass
-    return numba.njit(nogil=True, error_model="numpy")(function)  # type: ignore[return-value]
+    return numba.njit(nogil=True, error_model="numpy")(function)
 
 
-def helper(function: F) -> F:
+def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that makes no array, and so counts no references: atomic updates that can be most of its time."""
+    compiled = kernel(function)
+    getattr(compiled, "targetoptions", {})["_nrt"] = False  # there are no options with the JIT off
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only kernels call, which the compiler inlines into them."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "error_model": "numpy"}
     return numba.njit(**options)(function)  # type: ignore[call-overload]

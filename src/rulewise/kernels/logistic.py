@@ -46,10 +46,10 @@ def softmax(
             for b in span(0, 64):
                 scores[c, b] = 0.0
         for j in range(rule.size):
-            word, c, value = matched[rule[j], w], np.uint64(target[j]), points[j]
+            word, own, value = matched[rule[j], w], np.uint64(target[j]), points[j]
             if word:
                 for b in span(0, 64):
-                    scores[c, b] += value if word >> b & ONE else 0.0
+                    scores[own, b] += value if word >> b & ONE else 0.0
         word = valid[w]
         while word:
             b = lowest(word)
@@ -114,7 +114,7 @@ def derivatives(
                 if probabilities[i, c] >= floor[c] and class_first[c] < class_first[c + 1]:
                     for j in span(class_first[c], class_first[c + 1]):
                         active[np.uint64(m)] = j
-                        m += np.int64(words[j] >> bit & ONE)
+                        m += int(np.int64(words[j] >> bit & ONE))
                     likely[n] = c
                     n += 1
                     edge[n] = m

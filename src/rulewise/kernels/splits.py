@@ -74,7 +74,8 @@ def best_tests(
 
     Side 0 has the kinds AT_MOST, MISSING and AMONG, and side 1 their opposites. Only `usable` bins are named, and each
     value of a set after the first costs `value_cost`. For NEWTON, `scale` has each class's inverse total curvature,
-    the ridge and its slope per curvature, and a point costs `charge`; for PURITY it has a share and a prior. Returns the worth of all rows.
+    the ridge and its slope per curvature, and a point costs `charge`; for PURITY it has a share and a prior.
+    Returns the worth of all rows.
     """
     width = histogram.shape[1]
     nothing, total, known, run = np.zeros((width, 2)), np.zeros((width, 2)), np.zeros((width, 2)), np.zeros((width, 2))

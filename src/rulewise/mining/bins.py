@@ -39,7 +39,7 @@ class Matcher:
         if self.ranges is None:
             return block.bits
         bits = np.empty((len(self.ranges[-1]), block.valid.size), np.uint64)
-        mark(block.bins, *self.ranges, block.valid, 0, len(bits), bits)  # type: ignore[call-arg]
+        mark(block.bins, *self.ranges, block.valid, 0, len(bits), bits)
         return bits
 
     def __call__(self, block: Block) -> np.ndarray:
@@ -85,6 +85,8 @@ class Bins:
         """A bin for each value or, where they are too many, for the most frequent and for the gaps between."""
         counts = np.array(self.data.value_counts(j))
         kept = np.argsort(-counts, kind="stable")[: None if len(counts) < MOST_EDGES else MOST_EDGES // 2]
+        if len(counts) > 64:  # among so many, some rare values fit by chance, and they may name people
+            kept = kept[counts[kept] >= 5]
         edges = np.unique(np.concatenate([kept - 0.5, kept + 0.5]))
         codes = np.full(len(edges) + 1, -1)
         codes[edges.searchsorted(kept)] = kept
@@ -198,7 +200,7 @@ class Bins:
         whole = splits.best_tests(histogram, *shape, meaning, scale, float(charge), float(price), worth, found)
         if len(used := list({j for j, _ in parent})) >= self.max_length:
             worth[np.isin(np.arange(len(worth)), used, invert=True)] = -np.inf
-        children = []
+        children: list[tuple[float, Antecedent]] = []
         for place in np.argsort(-worth.round(6), axis=None, kind="stable")[: most + 2].tolist():
             j, side = divmod(place, 2)
             if worth[j, side] == -np.inf or len(children) == most:

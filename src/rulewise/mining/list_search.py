@@ -106,7 +106,7 @@ class ListSearch(PricedSearch[Draft]):
         self._first_loss = float(self._loss(self.data.class_counts))
 
     def on(self, data: Dataset) -> Self:
-        return type(self)(self.bins, data, self.penalty, self.budget, self.random.integers(2**32))
+        return type(self)(self.bins, data, self.penalty, self.budget, self._new_seed())
 
     def loss_on(self, draft: Draft, data: Dataset) -> float:
         counts = data.rows(data.run(self.bins.layout, _stolen, draft.order, self.bins.matcher([()])))[0]
@@ -215,11 +215,11 @@ class ListSearch(PricedSearch[Draft]):
             histograms, grown = self._histograms(draft, places, parents, sure[classes], False), []
             for (parent, place, c), histogram in zip(chains, histograms, strict=True):
                 saved, added = histogram[: bins.first[1], 0].sum(axis=0)
-                if saved <= self.price * (bins.size(parent) + 1):
+                if 2 * saved <= self.price * (bins.size(parent) + 1):  # the rows left behind may gain as much
                     continue
                 scale = np.array([[saved / (saved + added + 1), 1, 0]])
                 options = bins.extensions(parent, histogram, 2 if depth else 3, self.price, splits.PURITY, scale)[1]
-                children = [child for worth, child in options if worth + self.price * bins.size(child) > self.price / 2]
+                children = [child for worth, child in options if worth + self.price * bins.size(child) > self.price / 4]
                 found += children
                 if children and added > self.price / 2:
                     other = 0 if depth else self.random.integers(len(children))

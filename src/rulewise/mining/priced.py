@@ -17,7 +17,7 @@ from rulewise.mining.bins import Antecedent, Bins
 MOST_CELLS = 2**22  # of the histograms or counts in one round's answer
 MOST_PASSES = 300
 N_FOLDS = 4
-FEWEST_HELD_OUT = 50
+FEWEST_HELD_OUT = 250  # fewer rows cannot tell one size from another
 
 
 class HasRules(Protocol):
@@ -45,6 +45,9 @@ class PricedSearch(ABC, Generic[State]):
         self.bins, self.data, self.penalty, self.price = bins, data, penalty, penalty
         self.random = np.random.default_rng(seed)
         self._limit(budget)
+
+    def _new_seed(self) -> int:
+        return int(self.random.integers(2**32))
 
     def _limit(self, budget: Budget) -> None:
         self.budget, self._room = budget, Budget(1.5 * budget.rules + 2, 1.5 * budget.conditions + 6)
@@ -77,7 +80,7 @@ class PricedSearch(ABC, Generic[State]):
         """Without the rule that does least for its size, or a few such whose sizes stay within `excess`."""
 
     def weight_of(self, loss: float, first_loss: float) -> float:
-        """What the price is a share of. It does not vanish with the loss, and is less with many classes to tell apart."""
+        """What the price is a share of. It does not vanish with the loss, and is less with many classes."""
         return (loss + first_loss / 10) / math.sqrt(math.log2(self.data.n_classes))
 
     def size(self, rules: Sequence[Antecedent]) -> tuple[int, int]:
@@ -119,16 +122,19 @@ class PricedSearch(ABC, Generic[State]):
             return math.inf
         states = [search.empty() for search in searches]
         paths = [search.passes(state) for search, state in zip(searches, states, strict=True)]
-        least, best_size = math.inf, 0.0
+        losses, sizes = [], []
         while True:
-            loss = sum(s.loss_on(state, rows) for s, state, rows in zip(searches, states, held_out, strict=True))
-            if loss < least:
-                least, best_size = loss, float(np.mean([self.size(state.rules)[1] for state in states]))
-            # Held-out loss is noisy, and may rise before it falls, so only a clear rise counts.
-            rise = (loss - least) / math.sqrt(least + 1)
+            losses.append(
+                sum(s.loss_on(state, rows) for s, state, rows in zip(searches, states, held_out, strict=True))
+            )
+            sizes.append(np.mean([self.size(state.rules)[1] for state in states]))
+            # Held-out loss is noisy, and rises with mere overconfidence while accuracy still improves. So a rise
+            # counts only if it is clear, and gives back most of what was gained.
+            least = min(losses)
+            rise = (losses[-1] - least) / math.sqrt(least + 1) * (losses[-1] - least > 0.75 * (losses[0] - least))
             grown = [next(path, None) for path in paths] if rise < 3 else []
             if not any(grown):
-                return math.ceil(1.25 * best_size) if rise > 1 else math.inf  # all rows bear more than a fold's
+                return math.ceil(1.25 * sizes[losses.index(least)]) if rise > 1 else math.inf  # all rows bear more
             states = [new or old for new, old in zip(grown, states, strict=True)]
 
     def run(self, validate: bool) -> State:

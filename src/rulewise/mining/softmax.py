@@ -21,7 +21,7 @@ STEP = 2.0**-12  # points are multiples of this, so that a row's score does not 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Rules by classes, in log odds. Rule 0 has no condition and holds the intercepts. Only `free` points are fitted."""
+    """Rules by classes, in log odds. Rule 0 has no condition and holds the intercepts. The `free` are fitted."""
 
     matcher: Matcher
     values: np.ndarray

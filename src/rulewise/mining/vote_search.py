@@ -26,8 +26,9 @@ MOST_POINTS = 8  # that a new rule is offered
 # A condition must save LEAST_PRICE nats plus SHARE of the loss that is left. To narrow or change a rule it must also
 # save CHANCE, since among the many ways to do that, one gains about so much by luck alone.
 LEAST_PRICE, SHARE, CHANCE = 0.3, 8e-4, 2.0
-POINT_PRICE = 0.5  # of a condition's, with over two classes
+POINT_PRICE = 0.35  # of a condition's, with over two classes
 CRISP = 1.3  # the mean square of the points above which the ridge falls
+FEW_ROWS = 500  # of which almost any rule can look crisp
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class VoteSearch(PricedSearch[Card]):
         self._first_loss = float(counts @ np.log(self.data.n / counts))
 
     def on(self, data: Dataset) -> Self:
-        return type(self)(self.bins, data, self.penalty, self.budget, self.random.integers(2**32), self._most_ridge)
+        return type(self)(self.bins, data, self.penalty, self.budget, self._new_seed(), self._most_ridge)
 
     def loss_on(self, card: Card, data: Dataset) -> float:
         return data.run(self.bins.layout, log_loss, card.points) / FINE
@@ -112,7 +113,7 @@ class VoteSearch(PricedSearch[Card]):
     def improved(self, card: Card) -> Card:
         # Crisp rules need large points. Where the points show that the data has such rules, the ridge gives way.
         size = np.mean(card.points.values[1:][card.points.free[1:]] ** 2) if len(card.rules) > 1 else 0.0
-        ridge = self._most_ridge * float(np.clip(CRISP / max(size, 1e-9), 0.1, 1))
+        ridge = self._most_ridge * min(1.0, max(CRISP / max(size, 1e-9), FEW_ROWS / self.data.n, 0.1))
         if not 0.7 < ridge / self.fitter.ridge < 1.4:
             self.fitter.ridge = ridge
             card = self.fitted(card.rules, card.points.values, card.points.free)
@@ -151,7 +152,7 @@ class VoteSearch(PricedSearch[Card]):
                 slope, curvature = histograms[0, : bins.first[1]].sum(axis=0).T
                 scale[:, 0] = 1 / np.maximum(curvature, 1e-9)
                 scale[:, 2] = slope * scale[:, 0]
-            children = {}
+            children: dict[Antecedent, float] = {}
             for parent, histogram in zip(beam, histograms, strict=True):
                 judged = self.price + CHANCE, splits.NEWTON, scale, self.charge
                 extended = bins.extensions(parent, histogram, 2 if depth else 2 * WIDTH, *judged)[1]

@@ -91,7 +91,7 @@ class Scorecard(Model):
         return {f"points {self.schema.classes[c]}": points[:, c] for c in self.schema.sorted_classes}
 
     def _award(self, points: np.ndarray) -> str:
-        given = sorted(np.flatnonzero(points), key=lambda c: -points[c])
+        given = sorted(np.flatnonzero(points).tolist(), key=lambda c: -points[c])
         return ", ".join(f"{self.class_name(c)} {points[c]:+d}" for c in given) or "no points"
 
     def lines(self, most: int | None) -> list[str]:

@@ -70,6 +70,7 @@ def read_schema(stored: dict[str, Any]) -> Schema:
 def _feature(name: Any, kind: Any, values: Any) -> Feature:
     require(isinstance(name, str) and kind in ("number", "date", "nominal", "unused"), "a column is malformed")
     plain = isinstance(values, list) and set(map(type, values)) <= {str, int, float, bool}
+    plain = plain and all(math.isfinite(value) for value in values if type(value) is float)
     require(plain and len(set(values)) == len(values), f"the values of {name!r} are malformed")
     return Feature(name, kind, tuple(values))
 

@@ -13,7 +13,7 @@ from rulewise.report.evaluation import cross_validate, evaluate
 
 @dataclass(frozen=True, repr=False)
 class SizeCurve:
-    """`frame` has a row for each `max_conditions`, with the `rules`, `conditions` and held-out accuracy that it gave."""
+    """`frame` has a row for each `max_conditions`, with the size and the held-out accuracy that it gave."""
 
     name: str
     frame: pd.DataFrame

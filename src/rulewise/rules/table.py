@@ -182,7 +182,7 @@ class Rules:
         lookup = np.full(len(self.conditions) + 1, -1, np.int32)
         lookup[used] = np.arange(len(used))
         items = np.ascontiguousarray(lookup[self.items[:, : self.length.max(initial=0)]])
-        return replace(self, conditions=[self.conditions[i] for i in used], items=items)
+        return replace(self, conditions=[self.conditions[i] for i in used.tolist()], items=items)
 
     @cached_property
     def _words(self) -> list[str]:
@@ -253,5 +253,7 @@ def concatenate(tables: Sequence[Rules]) -> Rules:
     for part in parts:
         items[start : start + len(part), : part.shape[1]] = part
         start += len(part)
-    arrays = {name: np.concatenate([getattr(t, name) for t in tables]) for name in ("label", "hits", "covered")}
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(t, name) for t in tables]) for name in ("label", "hits", "covered")
+    }
     return replace(tables[0], conditions=conditions, items=items, **arrays)

@@ -39,7 +39,7 @@ def page(results: "Results", figures: dict[str, Any]) -> str:
 
 def _notes(results: "Results", column: str, title: str) -> Sheet:
     """How many runs gave each message of the column."""
-    table = results.table[results.table[column].fillna("") != ""]
+    table = results.table[results.table[column].notna() & (results.table[column] != "")]
     counts = table.groupby(["dataset", "algorithm", column], sort=False).size()
     rows = [[*map(Cell, key), Cell(f"{n:,}")] for key, n in counts.head(MOST_NOTES).items()]
     note = f"These are the first {MOST_NOTES}; results.csv has all." if len(counts) > MOST_NOTES else ""

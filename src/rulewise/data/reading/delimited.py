@@ -42,8 +42,8 @@ def _head(text: bytes, separator: str) -> list[tuple[int, list[str]]]:
 def _separator(text: bytes) -> str:
     """The one that gives the most rows the same width.
 
-    The sniffers of DuckDB and of Python cannot be used here: given one ragged row they pick another separator,
-    take the rows above it for a title, or give up, where the user needs to be told the line.
+    DuckDB's sniffer cannot be used here: given one ragged row it picks another separator, or takes the rows above
+    it for a title, where the user needs to be told the line.
     """
 
     def fit(separator: str) -> tuple[int, int]:
