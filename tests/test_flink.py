@@ -32,6 +32,8 @@ io.tmp.dirs: {folder}
 env.java.opts.jobmanager: -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
 env.java.opts.taskmanager: -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
 """
+# A local job leaves variables behind that would send a new cluster's Python work back to this process.
+ENVIRONMENT = dict(os.environ)
 
 
 def wait_for_slots(address, n):
@@ -57,7 +59,7 @@ def cluster(tmp_path_factory):
     config = yaml.load(CONFIG.format(rpc=closed_port(), rest=port, folder=folder)) | {"env.java.opts.all": opens}
     yaml.default_flow_style, yaml.width = False, 10**6
     yaml.dump(config, folder / "conf" / "config.yaml")
-    env = os.environ | {f"FLINK_{what}_DIR": str(folder) for what in ("LOG", "PID")}
+    env = ENVIRONMENT | {f"FLINK_{what}_DIR": str(folder) for what in ("LOG", "PID")}
     env["FLINK_CONF_DIR"] = str(folder / "conf")
     processes = []
     try:
