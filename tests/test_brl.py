@@ -15,8 +15,8 @@ import rulewise as rw
 from rulewise.classifiers.storage import dumps, loads
 from rulewise.engines.dataset import open_dataset
 from rulewise.kernels.chain import choice_prior, likelihood_ceiling, proposal_ratio
-from rulewise.mining.bayesian import Chain, Posterior, gelman_rubin, point_estimate, run_chains
-from rulewise.mining.pool import Pool
+from rulewise.mining.lists.bayesian import Chain, Posterior, gelman_rubin, point_estimate, run_chains
+from rulewise.mining.lists.pool import Pool
 from rulewise.progress import Progress
 
 ANTECEDENTS = [(0,), (1,), (2, 3), (0, 1, 3)]
@@ -155,7 +155,7 @@ def test_the_point_estimate_is_the_likeliest_sample_of_typical_shape():
 def test_a_chain_does_not_depend_on_where_it_pauses(monkeypatch):
     whole = Chain(Case().posterior, [1], 300, 7, False)
     whole.advance()
-    monkeypatch.setattr("rulewise.mining.bayesian.WORDS_PER_CALL", 1)
+    monkeypatch.setattr("rulewise.mining.lists.bayesian.WORDS_PER_CALL", 1)
     paused = Chain(Case().posterior, [1], 300, 7, False)
     for _ in range(300):
         paused.advance()

@@ -12,7 +12,8 @@ from twin_tree import Twin
 import rulewise as rw
 from rulewise.classifiers.storage import dumps, loads
 from rulewise.kernels.tree_walk import estimated_errors
-from rulewise.mining import tree_growing, tree_pruning
+from rulewise.mining.tree import growing as tree_growing
+from rulewise.mining.tree import pruning as tree_pruning
 from rulewise.model import tree as tree_module
 from rulewise.model.tree import LEAF
 

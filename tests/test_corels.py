@@ -12,8 +12,8 @@ from support import DATA, mixed, needs_data
 
 import rulewise as rw
 from rulewise.engines.dataset import open_dataset
-from rulewise.mining.optimal import Bound, ListSearch, Policy
-from rulewise.mining.pool import mine_pool
+from rulewise.mining.lists.optimal import Bound, ListSearch, Policy
+from rulewise.mining.lists.pool import mine_pool
 from rulewise.progress import Progress
 
 

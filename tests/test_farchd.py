@@ -13,8 +13,8 @@ import rulewise as rw
 from rulewise.classifiers.storage import dumps
 from rulewise.engines.dataset import open_dataset
 from rulewise.kernels.chc import breed
-from rulewise.mining.fuzzy_search import prescreen
-from rulewise.mining.fuzzy_tuning import Fitness, evolve
+from rulewise.mining.fuzzy.search import prescreen
+from rulewise.mining.fuzzy.tuning import Fitness, evolve
 from rulewise.rules.fuzzy_counting import FuzzyRows
 
 WINE = load_wine(return_X_y=True, as_frame=True)

@@ -10,8 +10,8 @@ from support import DATA, Parts, listed, mixed, needs_data
 import rulewise as rw
 from rulewise.classifiers.storage import dumps, loads
 from rulewise.engines.dataset import open_dataset
-from rulewise.mining import pareto, sample
-from rulewise.mining.gene_space import GeneSpace
+from rulewise.mining.evolving import pareto, sample
+from rulewise.mining.evolving.gene_space import GeneSpace
 
 X, y = mixed(400, n_classes=3)
 TABLE = X.assign(**{"class": y})

@@ -8,7 +8,7 @@ from support import mixed
 
 import rulewise as rw
 from rulewise.cli import run
-from rulewise.mining.evaluation import Evaluator
+from rulewise.mining.evolving.evaluation import Evaluator
 
 X, y = mixed(200, n_classes=3)
 QUICK = {"max_generations": 4, "population_size": 20}

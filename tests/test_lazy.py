@@ -16,7 +16,7 @@ from support import Parts, mixed, nominal_tables
 
 import rulewise as rw
 from rulewise.classifiers.storage import dumps, loads
-from rulewise.mining.ordering import arranged, by_readiness, pagerank
+from rulewise.mining.lazy.ordering import arranged, by_readiness, pagerank
 
 X, y = mixed(900, n_classes=3)
 FRESH = mixed(700, seed=1)[0]
@@ -112,8 +112,8 @@ def test_probabilities_are_bit_identical_however_the_work_is_done(support):
 def test_workers_that_join_leave_or_pause_change_nothing(scope, monkeypatch):
     model = fitted(cache_size=100, cache_scope=scope)
     expected = model.predict_proba(FRESH)
-    monkeypatch.setattr("rulewise.mining.demand.STEPS_PER_TURN", 2000)
-    monkeypatch.setattr("rulewise.mining.demand.BUFFER_CELLS", 300)
+    monkeypatch.setattr("rulewise.mining.lazy.demand.STEPS_PER_TURN", 2000)
+    monkeypatch.setattr("rulewise.mining.lazy.demand.BUFFER_CELLS", 300)
     for n_jobs in (3, 1, 4, 2):
         assert (model.set_params(n_jobs=n_jobs).predict_proba(FRESH) == expected).all()
         model.rules_.workers.caches.pop(n_jobs % 3, None)

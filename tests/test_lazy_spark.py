@@ -7,7 +7,7 @@ import pytest
 from support import mixed
 
 import rulewise as rw
-from rulewise.mining.ordering import arranged
+from rulewise.mining.lazy.ordering import arranged
 
 pytestmark = pytest.mark.spark
 

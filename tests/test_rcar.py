@@ -11,9 +11,9 @@ import rulewise as rw
 from rulewise.engines.dataset import open_dataset
 from rulewise.kernels import indicators
 from rulewise.kernels import lasso as kernels
-from rulewise.mining import lasso
-from rulewise.mining.indicators import Indicators
 from rulewise.mining.mine import mine
+from rulewise.mining.regression import lasso
+from rulewise.mining.regression.indicators import Indicators
 
 
 def problem(X, y, weights=None, support=0.05):
@@ -158,7 +158,8 @@ def test_a_rare_class_is_mined_again_and_predicted():
 
 
 @pytest.mark.parametrize(
-    "limit", ["classifiers.rcar.MOST_SCORES", "mining.lasso.MOST_FEATURES", "mining.lasso.MOST_MATCHES"]
+    "limit",
+    ["classifiers.rcar.MOST_SCORES", "mining.regression.lasso.MOST_FEATURES", "mining.regression.lasso.MOST_MATCHES"],
 )
 def test_what_would_not_fit_in_memory_is_refused(limit, monkeypatch):
     monkeypatch.setattr(f"rulewise.{limit}", 2)

@@ -16,9 +16,9 @@ from support import DATA, Parts, mixed, needs_data, nominal_tables, weather
 import rulewise as rw
 from rulewise.classifiers.storage import dumps
 from rulewise.engines.dataset import open_dataset
-from rulewise.mining.description import integer_bits, label_bits
+from rulewise.mining.lists.description import integer_bits, label_bits
+from rulewise.mining.lists.pool import count_pool, mine_pool
 from rulewise.mining.packed import Packed
-from rulewise.mining.pool import count_pool, mine_pool
 
 
 def antecedents(pool):

@@ -16,10 +16,10 @@ from rulewise.classifiers.storage import dumps
 from rulewise.data.conditions import Marker, unpacked
 from rulewise.engines.dataset import open_dataset
 from rulewise.kernels import splits, stepwise
-from rulewise.mining.bins import Bins
-from rulewise.mining.list_search import ListSearch
-from rulewise.mining.priced import Budget
-from rulewise.mining.softmax import LARGE, Fitter
+from rulewise.mining.priced.bins import Bins
+from rulewise.mining.priced.list_search import ListSearch
+from rulewise.mining.priced.search import Budget
+from rulewise.mining.priced.softmax import LARGE, Fitter
 
 both = pytest.mark.parametrize("kind", [rw.RuleVote, rw.RuleList])
 seeds = st.integers(0, 1000)

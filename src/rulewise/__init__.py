@@ -9,8 +9,8 @@ from rulewise.errors import RulewiseError, RulewiseWarning
 _HOMES = {
     **{name: f"classifiers.{module}" for name, module in (BUILT_IN | ABSTAINING).items()},
     "Discretizer": "classifiers.discretizer",
-    "G3PLSC": "mining.g3p_lsc",
-    "Grammar": "mining.grammar",
+    "G3PLSC": "mining.evolving.g3p_lsc",
+    "Grammar": "mining.evolving.grammar",
     "RuleClassifier": "classifiers.base",
     "cross_validate": "report.evaluation",
     "evaluate": "report.evaluation",

@@ -12,8 +12,8 @@ from rulewise.data.schema import Schema
 from rulewise.data.summary import Tally
 from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseWarning
-from rulewise.mining.tree_growing import Nodes, Sample, grow, too_large
-from rulewise.mining.tree_pruning import best_tests, class_counts, prune
+from rulewise.mining.tree.growing import Nodes, Sample, grow, too_large
+from rulewise.mining.tree.pruning import best_tests, class_counts, prune
 from rulewise.model.tree import LEAF, MOST_COUNTS, Tree, breadth_first
 from rulewise.model.tree_xml import read_xml, write_xml
 from rulewise.parameters import Positive, Within

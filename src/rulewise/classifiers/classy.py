@@ -2,7 +2,7 @@
 
 from rulewise.classifiers.pooled import PooledClassifier
 from rulewise.engines.dataset import Dataset
-from rulewise.mining.description import compress, label_bits
+from rulewise.mining.lists.description import compress, label_bits
 from rulewise.model.first_match import FirstMatch
 from rulewise.parameters import Fraction
 

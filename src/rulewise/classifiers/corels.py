@@ -8,7 +8,7 @@ from rulewise.classifiers.pooled import PooledClassifier, warn
 from rulewise.engines.block import Layout
 from rulewise.engines.dataset import Dataset
 from rulewise.engines.survey import MAX_WEIGHT
-from rulewise.mining.optimal import Bound, ListSearch, Policy, distinct
+from rulewise.mining.lists.optimal import Bound, ListSearch, Policy, distinct
 from rulewise.model.first_match import FirstMatch
 from rulewise.parameters import Count, Fraction, Positive
 

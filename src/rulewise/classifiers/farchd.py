@@ -12,8 +12,8 @@ from rulewise.data.conditions import Condition, intervals
 from rulewise.data.cuts import cuts_at
 from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseWarning, listing
-from rulewise.mining.fuzzy_search import prescreen, search
-from rulewise.mining.fuzzy_tuning import Fitness, evolve
+from rulewise.mining.fuzzy.search import prescreen, search
+from rulewise.mining.fuzzy.tuning import Fitness, evolve
 from rulewise.model.fuzzy_vote import FuzzyVote
 from rulewise.parameters import Count, Fraction, Length, NonNegative, Seed, Size, Support, Within
 from rulewise.rules.fuzzy_counting import FuzzyRows

@@ -12,13 +12,13 @@ import pandas as pd
 from rulewise.classifiers.base import RuleClassifier
 from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseError, RulewiseWarning, listing
-from rulewise.mining import rare
-from rulewise.mining.class_rules import ClassGoal, covering_rules, rare_rules
-from rulewise.mining.classifier_search import ListLimits, Lists, ListSearch, Pool
-from rulewise.mining.evaluation import COVERED, OWN, Evaluator, Settled
-from rulewise.mining.gene_space import GeneSpace
-from rulewise.mining.grammar import Grammar, GrammarLike, SideLength
-from rulewise.mining.rule_search import Breeding, Found, Overlap, Population, seed_of
+from rulewise.mining.evolving import rare
+from rulewise.mining.evolving.class_rules import ClassGoal, covering_rules, rare_rules
+from rulewise.mining.evolving.classifier_search import ListLimits, Lists, ListSearch, Pool
+from rulewise.mining.evolving.evaluation import COVERED, OWN, Evaluator, Settled
+from rulewise.mining.evolving.gene_space import GeneSpace
+from rulewise.mining.evolving.grammar import Grammar, GrammarLike, SideLength
+from rulewise.mining.evolving.rule_search import Breeding, Found, Overlap, Population, seed_of
 from rulewise.model.base import Model
 from rulewise.model.first_match import FirstMatch
 from rulewise.model.stored import read_rules, store_rules

@@ -20,11 +20,11 @@ from rulewise.engines.dataset import Dataset
 from rulewise.engines.survey import MAX_WEIGHT
 from rulewise.errors import RulewiseError, RulewiseWarning
 from rulewise.files import PathLike
-from rulewise.mining.appending import with_classes, with_values
-from rulewise.mining.cache import Eviction
-from rulewise.mining.demand import Scope, Workers
+from rulewise.mining.lazy.appending import with_classes, with_values
+from rulewise.mining.lazy.cache import Eviction
+from rulewise.mining.lazy.demand import Scope, Workers
+from rulewise.mining.lazy.ordering import Order, by_readiness
 from rulewise.mining.mine import MAX_CANDIDATES
-from rulewise.mining.ordering import Order, by_readiness
 from rulewise.mining.packed import Packed
 from rulewise.model.base import Cells, Model
 from rulewise.model.lazy import Combine, Lazy, SupportBase, longest_within

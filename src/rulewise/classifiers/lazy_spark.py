@@ -16,7 +16,7 @@ from rulewise.engines.spark import SparkFrame, SparkScan
 from rulewise.engines.spark_engine import cores, spark_errors
 from rulewise.engines.streamed import Limits
 from rulewise.errors import RulewiseWarning
-from rulewise.mining.ordering import SAMPLE_CELLS, pagerank, sort_keys
+from rulewise.mining.lazy.ordering import SAMPLE_CELLS, pagerank, sort_keys
 from rulewise.model.lazy import Lazy
 
 POSITION = "__position__"

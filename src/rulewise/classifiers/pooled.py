@@ -9,8 +9,8 @@ import numpy as np
 from rulewise.classifiers.mined import DiscreteClassifier
 from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseWarning
+from rulewise.mining.lists.pool import Pool, mine_pool
 from rulewise.mining.mine import MAX_CANDIDATES
-from rulewise.mining.pool import Pool, mine_pool
 from rulewise.model.first_match import FirstMatch
 from rulewise.parameters import Count, Fraction, Length
 from rulewise.rules.counting import captured, majority, recount

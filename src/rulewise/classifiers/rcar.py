@@ -8,9 +8,9 @@ import numpy as np
 from rulewise.classifiers.mined import MinedClassifier
 from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseError
-from rulewise.mining import lasso
 from rulewise.mining.capped import Capped
-from rulewise.mining.indicators import Indicators
+from rulewise.mining.regression import lasso
+from rulewise.mining.regression.indicators import Indicators
 from rulewise.mining.selectors import every_rule
 from rulewise.model.scorecard import Scorecard
 from rulewise.parameters import Seed, Within

@@ -2,7 +2,7 @@
 
 from rulewise.classifiers.sized import SizedClassifier
 from rulewise.engines.dataset import Dataset
-from rulewise.mining.list_search import ListSearch
+from rulewise.mining.priced.list_search import ListSearch
 from rulewise.model.first_match import FirstMatch
 from rulewise.rules.counting import majority, recount
 

@@ -5,8 +5,8 @@ import math
 from rulewise import threads
 from rulewise.classifiers.sized import SizedClassifier
 from rulewise.engines.dataset import Dataset
-from rulewise.mining.softmax import RIDGE
-from rulewise.mining.vote_search import VoteSearch
+from rulewise.mining.priced.softmax import RIDGE
+from rulewise.mining.priced.vote_search import VoteSearch
 from rulewise.model.base import Model
 from rulewise.model.scorecard import Scorecard
 from rulewise.parameters import Positive

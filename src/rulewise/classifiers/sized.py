@@ -5,8 +5,8 @@ from typing import Any
 
 from rulewise.classifiers.base import RuleClassifier
 from rulewise.engines.dataset import Dataset
-from rulewise.mining.bins import Bins
-from rulewise.mining.priced import Budget
+from rulewise.mining.priced.bins import Bins
+from rulewise.mining.priced.search import Budget
 from rulewise.parameters import Count, Positive, Seed, Size
 
 

@@ -15,7 +15,7 @@ from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseError, RulewiseWarning
 from rulewise.kernels.demand import list_items, weigh_projections
 from rulewise.kernels.lazy_vote import confidences, score
-from rulewise.mining.demand import Demand, Found, Workers, n_subsets
+from rulewise.mining.lazy.demand import Demand, Found, Workers, n_subsets
 from rulewise.mining.packed import CLASS, FIRST, STOP, WEIGHT, Packed
 from rulewise.model.base import Cells, Model, Reasons, put_first
 from rulewise.model.stored import read_array, read_number, require, store_array

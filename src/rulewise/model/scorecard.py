@@ -9,8 +9,8 @@ import pandas as pd
 from rulewise import threads
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels.decide import add_points
-from rulewise.mining.bins import Matcher
-from rulewise.mining.softmax import RIDGE, Fitter
+from rulewise.mining.priced.bins import Matcher
+from rulewise.mining.priced.softmax import RIDGE, Fitter
 from rulewise.model.base import DEFAULT, Cells, Model, Reasons
 from rulewise.model.stored import read_array, read_number, store_array
 from rulewise.rules.counting import class_counts

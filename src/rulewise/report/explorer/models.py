@@ -10,7 +10,7 @@ import numpy as np
 from rulewise.classifiers.shown_rows import ShownRows
 from rulewise.data.conditions import Condition
 from rulewise.errors import RulewiseError
-from rulewise.mining.demand import n_subsets
+from rulewise.mining.lazy.demand import n_subsets
 from rulewise.model.base import DEFAULT, Model
 from rulewise.model.first_match import FirstMatch
 from rulewise.model.fuzzy_vote import SCALE, FuzzyVote

@@ -10,8 +10,8 @@ import numpy as np
 
 from rulewise import threads
 from rulewise.kernels.demand import DEPTH, FILLED, PATH, ROW, visit
-from rulewise.mining.cache import Cache, Eviction
-from rulewise.mining.ordering import Order, arranged
+from rulewise.mining.lazy.cache import Cache, Eviction
+from rulewise.mining.lazy.ordering import Order, arranged
 from rulewise.mining.packed import Packed
 from rulewise.progress import Progress
 

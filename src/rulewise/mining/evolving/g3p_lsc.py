@@ -13,12 +13,21 @@ from rulewise import parameters
 from rulewise.engines.dataset import Dataset, open_dataset
 from rulewise.errors import RulewiseError, RulewiseWarning, listing, unknown
 from rulewise.kernels.genes import ANTECEDENT, CONSEQUENT
-from rulewise.mining import pareto, rare
-from rulewise.mining.associations import QUALITY, Associations
-from rulewise.mining.evaluation import COVERED, HITS, TOTAL, Evaluator
-from rulewise.mining.gene_space import GeneSpace
-from rulewise.mining.grammar import Grammar, GrammarLike, SideLength
-from rulewise.mining.rule_search import Breeding, Found, Goal, Overlap, Population, RuleSearches, menus, seed_of
+from rulewise.mining.evolving import pareto, rare
+from rulewise.mining.evolving.associations import QUALITY, Associations
+from rulewise.mining.evolving.evaluation import COVERED, HITS, TOTAL, Evaluator
+from rulewise.mining.evolving.gene_space import GeneSpace
+from rulewise.mining.evolving.grammar import Grammar, GrammarLike, SideLength
+from rulewise.mining.evolving.rule_search import (
+    Breeding,
+    Found,
+    Goal,
+    Overlap,
+    Population,
+    RuleSearches,
+    menus,
+    seed_of,
+)
 from rulewise.parameters import Count, Fraction, Jobs, Positive, Seed, Size, Within
 
 USUAL_RULES = 20

@@ -6,7 +6,7 @@ from typing import Any
 
 from rulewise.data.schema import Feature, Schema
 from rulewise.data.table import spelled
-from rulewise.mining.grammar import SIDES, USUAL_LENGTH, Form, ListForm, Side
+from rulewise.mining.evolving.grammar import SIDES, USUAL_LENGTH, Form, ListForm, Side
 
 OPERATORS = {"=": ["="], "!=": ["!="], "either": ["=", "!="], "<=": ["<="], ">": [">"], ">=": [">"]}
 

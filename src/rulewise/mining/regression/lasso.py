@@ -12,7 +12,7 @@ import numpy as np
 from rulewise import threads
 from rulewise.errors import RulewiseError
 from rulewise.kernels.lasso import newton_step
-from rulewise.mining.indicators import Indicators
+from rulewise.mining.regression.indicators import Indicators
 from rulewise.progress import Progress
 
 PATH = 30  # penalties to try

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rulewise.kernels.tree_walk import NO_ROOM, VISIT, prune_some, try_subtree
-from rulewise.mining.tree_growing import Nodes, Sample
+from rulewise.mining.tree.growing import Nodes, Sample
 from rulewise.progress import Progress
 
 ENTRIES_A_CALL = 2**19

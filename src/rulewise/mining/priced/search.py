@@ -12,7 +12,7 @@ import numpy as np
 from rulewise.engines.dataset import Dataset
 from rulewise.engines.folds import Fold
 from rulewise.kernels import splits
-from rulewise.mining.bins import Antecedent, Bins
+from rulewise.mining.priced.bins import Antecedent, Bins
 
 MOST_CELLS = 2**22  # of the histograms or counts in one round's answer
 MOST_PASSES = 300

@@ -7,9 +7,9 @@ import numpy as np
 from rulewise.data.conditions import unpacked
 from rulewise.kernels.breeding import EQUAL, FORM
 from rulewise.kernels.genes import ANTECEDENT
-from rulewise.mining import rare
-from rulewise.mining.evaluation import COVERED, HITS, OWN, TOTAL, Evaluator, Settled
-from rulewise.mining.rule_search import Breeding, Found, Goal, RuleSearches, menus
+from rulewise.mining.evolving import rare
+from rulewise.mining.evolving.evaluation import COVERED, HITS, OWN, TOTAL, Evaluator, Settled
+from rulewise.mining.evolving.rule_search import Breeding, Found, Goal, RuleSearches, menus
 from rulewise.rules.measures import Counts
 
 POOL_SIZE = 5

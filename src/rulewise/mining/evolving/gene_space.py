@@ -15,8 +15,8 @@ from rulewise.errors import RulewiseError, listing
 from rulewise.kernels import breeding
 from rulewise.kernels.breeding import FORM, REQUIRED, TOP, Limits
 from rulewise.kernels.genes import ANTECEDENT, NEGATED, NONE, pack, unpack
-from rulewise.mining.grammar import SIDES, USUAL_LENGTH, Form, Grammar, Side, no_rule, shortest_rule
-from rulewise.mining.scales import MOST_EDGES, NominalScale, NumericScale, Scale, value_codes
+from rulewise.mining.evolving.grammar import SIDES, USUAL_LENGTH, Form, Grammar, Side, no_rule, shortest_rule
+from rulewise.mining.evolving.scales import MOST_EDGES, NominalScale, NumericScale, Scale, value_codes
 from rulewise.rules.table import Rules
 from rulewise.rules.text import parse_conditions, parse_rule
 

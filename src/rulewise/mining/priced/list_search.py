@@ -19,9 +19,9 @@ from rulewise.engines.dataset import Dataset
 from rulewise.kernels import logistic, splits
 from rulewise.kernels.cover import count_rules
 from rulewise.kernels.logistic import FINE
-from rulewise.mining.bins import Antecedent, Bins, Matcher
-from rulewise.mining.priced import MOST_CELLS, Budget, PricedSearch, stems, weakest
-from rulewise.mining.softmax import word_labels
+from rulewise.mining.priced.bins import Antecedent, Bins, Matcher
+from rulewise.mining.priced.search import MOST_CELLS, Budget, PricedSearch, stems, weakest
+from rulewise.mining.priced.softmax import word_labels
 
 DEPTH = 6  # the most tests that one search adds to an antecedent
 PRIOR_ROWS = 2.0  # added to each rule's counts, in the classes' proportions

@@ -9,8 +9,8 @@ import numpy as np
 from rulewise.kernels.breeding import breed
 from rulewise.kernels.genes import choose_diverse
 from rulewise.kernels.jit import frozen
-from rulewise.mining import pareto
-from rulewise.mining.evaluation import COVERED, HITS, TOTAL, Evaluator, Settled
+from rulewise.mining.evolving import pareto
+from rulewise.mining.evolving.evaluation import COVERED, HITS, TOTAL, Evaluator, Settled
 from rulewise.parameters import Within
 from rulewise.rules.measures import Counts, measure
 

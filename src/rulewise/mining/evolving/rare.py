@@ -14,9 +14,9 @@ from rulewise.errors import RulewiseError
 from rulewise.kernels.breeding import EQUAL, FIXED, FORM, TOP
 from rulewise.kernels.decide import first_match
 from rulewise.kernels.genes import ANTECEDENT, NONE, pack, unpack
-from rulewise.mining.evaluation import COVERED, HITS
-from rulewise.mining.gene_space import GeneSpace
-from rulewise.mining.rule_search import Found, Goal, RuleSearches
+from rulewise.mining.evolving.evaluation import COVERED, HITS
+from rulewise.mining.evolving.gene_space import GeneSpace
+from rulewise.mining.evolving.rule_search import Found, Goal, RuleSearches
 from rulewise.rules.measures import Counts, measure
 from rulewise.rules.table import Rules
 

@@ -15,9 +15,9 @@ from rulewise.engines.block import Block
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels import logistic, splits, stepwise
 from rulewise.kernels.logistic import FINE
-from rulewise.mining.bins import Antecedent, Bins, Matcher
-from rulewise.mining.priced import MOST_CELLS, Budget, PricedSearch, stems, weakest
-from rulewise.mining.softmax import Fitter, Points, damped, log_loss, scored
+from rulewise.mining.priced.bins import Antecedent, Bins, Matcher
+from rulewise.mining.priced.search import MOST_CELLS, Budget, PricedSearch, stems, weakest
+from rulewise.mining.priced.softmax import Fitter, Points, damped, log_loss, scored
 
 WIDTH, DEPTH = 6, 4  # of the beam
 MOST_CLASSES = 32  # that one beam search looks at

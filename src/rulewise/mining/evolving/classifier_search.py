@@ -11,11 +11,11 @@ import numpy as np
 
 from rulewise.data.schema import Schema
 from rulewise.errors import RulewiseError
-from rulewise.mining import pareto
-from rulewise.mining.evaluation import Evaluator
-from rulewise.mining.gene_space import in_the_grammar
-from rulewise.mining.grammar import ListForm
-from rulewise.mining.rule_search import Breeding
+from rulewise.mining.evolving import pareto
+from rulewise.mining.evolving.evaluation import Evaluator
+from rulewise.mining.evolving.gene_space import in_the_grammar
+from rulewise.mining.evolving.grammar import ListForm
+from rulewise.mining.evolving.rule_search import Breeding
 from rulewise.rules.counting import majority
 
 NO_LIMIT = 2**31

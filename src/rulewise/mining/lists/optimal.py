@@ -14,8 +14,8 @@ from rulewise import threads
 from rulewise.kernels import branching
 from rulewise.kernels.branching import BEST, BEST_PARENT, BEST_RULE, BOUND, EXPANDED, PARENT, QUEUED, RULE, STORED
 from rulewise.machine import total_memory
+from rulewise.mining.lists.pool import Pool, count_pool
 from rulewise.mining.packed import Packed
-from rulewise.mining.pool import Pool, count_pool
 from rulewise.progress import Progress
 
 Policy = Literal["lower_bound", "objective", "curiosity", "bfs", "dfs"]

@@ -11,8 +11,8 @@ from rulewise import threads
 from rulewise.engines.block import Block
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels.description import best_gain, change_class, fill_table
+from rulewise.mining.lists.pool import Pool, count_pool
 from rulewise.mining.packed import CLASS, Packed
-from rulewise.mining.pool import Pool, count_pool
 from rulewise.rules.patterns import runner
 
 LONGEST_TABLE = 2**20

@@ -10,8 +10,8 @@ from rulewise.data.conditions import unpacked
 from rulewise.engines.block import Block
 from rulewise.kernels.genes import ANTECEDENT, count_genes, count_lists, mark_unsettled, narrow
 from rulewise.kernels.jit import frozen
-from rulewise.mining import sample
-from rulewise.mining.gene_space import GeneSpace
+from rulewise.mining.evolving import sample
+from rulewise.mining.evolving.gene_space import GeneSpace
 
 HITS, COVERED, TOTAL, OWN = range(4)  # the columns of `Evaluator.rules`
 

@@ -139,7 +139,7 @@ class Grammar(Mapping[str, Any]):
 
     def to_bnf(self, schema: Schema | None = None, classifier: bool | None = None) -> str:
         """The grammar as BNF. A fitted model's `schema_` spells out its columns and values."""
-        from rulewise.mining.bnf import bnf
+        from rulewise.mining.evolving.bnf import bnf
 
         return bnf(self.form, schema, "classifier" in self if classifier is None else classifier)
 

@@ -8,8 +8,8 @@ from scipy.special import gammaln
 
 from rulewise import threads
 from rulewise.kernels.chain import BEST_LENGTH, LENGTH, PUT, RULE, STEP, TAKE, Dirichlet, Prior, Scratch, walk
+from rulewise.mining.lists.pool import Pool
 from rulewise.mining.packed import Packed
-from rulewise.mining.pool import Pool
 from rulewise.progress import Progress
 
 LONGEST_LIST = 1000

@@ -12,7 +12,7 @@ from rulewise.engines.block import Block, Layout
 from rulewise.engines.dataset import Dataset
 from rulewise.kernels import logistic
 from rulewise.kernels.logistic import FINE
-from rulewise.mining.bins import Matcher
+from rulewise.mining.priced.bins import Matcher
 
 RIDGE = 3.0
 LARGE = 4.0  # the size of a point, in log odds, from which the ridge gives way

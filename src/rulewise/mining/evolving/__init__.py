@@ -1,0 +1,1 @@
+"""Grammars, and the evolutionary searches that obey them."""

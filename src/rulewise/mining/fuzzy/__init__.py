@@ -1,0 +1,1 @@
+"""FARC-HD's search and tuning."""

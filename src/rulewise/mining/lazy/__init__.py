@@ -1,0 +1,1 @@
+"""Mining on demand for each row, with caches that share the work."""

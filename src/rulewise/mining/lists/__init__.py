@@ -1,0 +1,1 @@
+"""Choosing a rule list from a mined pool: by branch and bound, by a posterior, or by description length."""

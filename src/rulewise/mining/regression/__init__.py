@@ -1,0 +1,1 @@
+"""RCAR's regression on mined antecedents."""
