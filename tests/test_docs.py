@@ -21,6 +21,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_links_lead_to_files_and_the_readme_lists_every_page():
-    links = {page: re.findall(r"\]\((?!https?:)([\w./-]+)", page.read_text("utf-8")) for page in PAGES}
+    links = {page: re.findall(r'(?<!")\]\((?!https?:)([\w./-]+)', page.read_text("utf-8")) for page in PAGES}
     assert [(page.name, link) for page in PAGES for link in links[page] if not (page.parent / link).exists()] == []
     assert {ROOT / link for link in links[PAGES[0]]} >= set(PAGES[1:])

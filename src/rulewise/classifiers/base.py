@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from rulewise import parameters, threads
-from rulewise.classifiers.costs import cost_matrix
+from rulewise.classifiers.costs import by_cost, cost_matrix
 from rulewise.classifiers.inputs import over_rows
 from rulewise.data.cuts import Discretization
 from rulewise.engines.base import Source, as_source
@@ -91,7 +91,8 @@ class RuleClassifier(ClassifierMixin, Estimator):
             costs = cost_matrix(self.costs, data.schema)
             model = self.learn(data)
             if self.max_rules is not None and len(model) > self.max_rules:
-                model = self.rebuild(model, model.table.take(best_subset(model.table, data, self.max_rules)), data)
+                chosen = best_subset(model.table, by_cost(data, self.costs), self.max_rules)
+                model = self.rebuild(model, model.table.take(chosen), data)
         self.adopt(replace(model, costs=costs), {"n_rows_": data.survey.n_rows, **data.notes})
         self.n_rounds_ = data.rounds
         return self

@@ -47,7 +47,7 @@ def predict_in_runs(estimator: Any, model: Lazy, scan: SparkFrame | SparkScan, m
     plain = [f"c{i}" for i in range(len(names))]  # a name may hold dots, or differ from another only in case
     rows = frame.toDF(*plain).withColumn(POSITION, functions.monotonically_increasing_id())
     with spark_errors():
-        rank, n_tasks = _pagerank(rows, items_of, model), scan._workers or cores(frame.sparkSession)
+        rank, n_tasks = _pagerank(rows, items_of, model), scan.workers or cores(frame.sparkSession)
 
     def with_keys(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:

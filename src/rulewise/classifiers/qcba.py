@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from rulewise.classifiers.base import RuleClassifier
 from rulewise.classifiers.cba import CBA
+from rulewise.classifiers.costs import by_cost
 from rulewise.classifiers.mined import MinedClassifier
 from rulewise.classifiers.registry import algorithm
 from rulewise.data.cuts import Discretization
@@ -81,7 +82,7 @@ class QCBA(MinedClassifier):
             rules = replace(rules, conditions=[c if s is None else s.upper_half for c, s in pairs])
         rules = recount(rules, data)
         if source.max_rules is not None and len(rules) > source.max_rules:
-            rules = rules.take(best_subset(rules, data, source.max_rules))
+            rules = rules.take(best_subset(rules, by_cost(data, self.costs), source.max_rules))
         # What else the estimator has to say, such as that its list is optimal, no longer holds.
         data.notes = {name: data.notes[name] for name in ("max_length_", "budget_reached_") if name in data.notes}
         size = f"{len(rules):,} rule(s) with {rules.n_conditions:,} condition(s)"

@@ -74,7 +74,7 @@ class SparkFrame(Scan):
     def __init__(self, frame: Any, limits: Limits, workers: int | None = None) -> None:
         if not hasattr(type(frame), "mapInArrow"):
             raise RulewiseError(f"rw.scan takes a Spark SQL DataFrame, not a {type(frame).__name__}")
-        self.frame, self.names, self._limits, self._workers = frame, list(frame.columns), limits, workers
+        self.frame, self.names, self._limits, self.workers = frame, list(frame.columns), limits, workers
         if len(set(self.names)) < len(self.names):
             repeated = sorted({name for name in self.names if self.names.count(name) > 1})
             raise RulewiseError(f"column names must differ; repeated: {listing(repeated)}")
@@ -83,7 +83,7 @@ class SparkFrame(Scan):
         if self.frame.isStreaming:
             raise RulewiseError("a streaming DataFrame has no end; a model can predict on one, but not fit or score")
         with spark_errors():
-            return FrameEngine(self.frame, names, self._limits, self._workers, progress)
+            return FrameEngine(self.frame, names, self._limits, self.workers, progress)
 
     def predict(self, estimator: Any, method: str) -> Any:
         """The frame with the answer's columns added. "explain" adds `prediction` and a struct `reason`."""
@@ -127,10 +127,10 @@ class SparkScan(LocalScan):
         workers: int | None = None,
     ) -> None:
         super().__init__(source, limits)
-        self.session, self._workers = session_for(cluster, config or {}), workers
+        self.session, self.workers = session_for(cluster, config or {}), workers
 
     def open(self, names: list[str], progress: Progress) -> AbstractContextManager[Engine]:
-        return SparkEngine(self.session, self._source.rows().parts, names, self.limits, self._workers, progress)
+        return SparkEngine(self.session, self._source.rows().parts, names, self.limits, self.workers, progress)
 
     def predict(self, estimator: Any, method: str) -> Any:
         return SparkFrame(self.like(estimator).frame, self.limits).predict(estimator, method)
@@ -143,7 +143,7 @@ class SparkScan(LocalScan):
         fields = zip(plain, rows.schema.types, strict=True)
         with spark_errors():
             schema = from_arrow_schema(pa.schema([(name, _for_spark(kind)) for name, kind in fields]), True)
-            n = max(1, min(len(rows.parts), self._workers or 4 * cores(self.session)))
+            n = max(1, min(len(rows.parts), self.workers or 4 * cores(self.session)))
         shares, kinds = share_out(rows.parts, n), to_arrow_schema(schema)
 
         def read(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

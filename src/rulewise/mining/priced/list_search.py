@@ -49,6 +49,10 @@ class Draft:
     order: Order
 
 
+def prior(data: Dataset) -> np.ndarray:
+    return PRIOR_ROWS * data.class_counts / data.n
+
+
 def _leaves(block: Block, order: Order) -> np.ndarray:
     if block.memo.get("leaves", ("",))[0] != order.key:
         leaves = np.full((64 * block.valid.size, 2), len(order.matcher.items), np.int32)
@@ -102,7 +106,7 @@ class ListSearch(PricedSearch[Draft]):
 
     def __init__(self, bins: Bins, data: Dataset, penalty: float, budget: Budget, seed: int | None) -> None:
         super().__init__(bins, data, penalty, budget, seed)
-        self.prior = PRIOR_ROWS * self.data.class_counts / self.data.n
+        self.prior = prior(data)
         self._first_loss = float(self._loss(self.data.class_counts))
 
     def on(self, data: Dataset) -> Self:

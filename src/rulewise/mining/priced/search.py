@@ -10,7 +10,7 @@ from typing import Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from rulewise.engines.dataset import Dataset
-from rulewise.engines.folds import Fold
+from rulewise.engines.views import Fold
 from rulewise.kernels import splits
 from rulewise.mining.priced.bins import Antecedent, Bins
 

@@ -1,4 +1,4 @@
-"""Inner folds: a part of a dataset's rows, chosen by a hash of their content, that acts as a dataset."""
+"""Other views of a dataset's rows that act as datasets: an inner fold, and the rows under further class weights."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,8 @@ from rulewise.engines.dataset import Dataset, class_totals
 class Fold(Dataset):
     """The rows of fold `number` out of `count` if `held_out`, else all others. Layouts must have a `seed`.
 
-    The survey, and so the schema and cuts, stay those of all rows. A class may have no rows here.
+    A hash of its content puts a row in a fold. The survey, and so the schema and cuts, stay those of all rows. A
+    class may have no rows here.
     """
 
     def __init__(self, data: Dataset, layout: Layout, number: int, count: int, held_out: bool) -> None:
@@ -35,3 +36,16 @@ def _on_fold(block: Block, which: tuple[int, int, bool], query: Callable[..., T]
             block, valid=block.valid & packed((block.hashes % np.uint64(count) == number) == held_out)
         )
     return query(block.memo[which], *arguments)
+
+
+class Reweighted(Dataset):
+    """The same rows, with each class's weight multiplied by a factor."""
+
+    def __init__(self, data: Dataset, factors: np.ndarray) -> None:
+        self._whole = data
+        weights = factors * (1 if data._class_weights is None else data._class_weights)
+        by_class = dict(zip(data.schema.classes, weights.tolist(), strict=True))
+        super().__init__(data.engine, data.survey, by_class, data._discretization, data.progress)
+
+    def run(self, layout: Layout, query: Callable[..., T], *arguments: Any) -> T:
+        return self._whole.run(layout, query, *arguments)
