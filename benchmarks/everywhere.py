@@ -6,6 +6,7 @@ CLASSIFIERS (comma-separated names) and TIME_LIMIT (the time for each, 60 by def
 """
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import resource
@@ -92,6 +93,7 @@ def limited(name, table, folder, seconds):
     context = multiprocessing.get_context("fork")
     queue = context.SimpleQueue()
     child = context.Process(target=measure, args=(name, table, folder, lambda *result: queue.put(result)))
+    gc.freeze()  # else the child's first collection copies every page
     child.start()
     child.join(seconds)
     ending = {None: "time up", 0: ""}.get(child.exitcode, "FAILED")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import twins
 from hypothesis import given
@@ -44,3 +45,11 @@ def test_row_order_blocks_and_threads_change_nothing():
         X, y = X.iloc[order], y.iloc[order]
         assert dumps(rw.CBA(n_jobs=3).fit(X, y)) == expected
         assert dumps(rw.CBA().fit(Parts(X, y, [1, 1, 65, 900, 2000]), "class")) == expected
+
+
+def test_a_few_rules_are_chosen_for_their_cost():
+    rows = pd.DataFrame({"a": ["safe"] * 60 + ["doubtful"] * 100 + ["risky"] * 50})
+    classes = ["good"] * 130 + ["bad"] * 80
+    assert list(rw.CBA(max_rules=1).fit(rows, classes).rules_.to_frame()["class"]) == ["bad"]
+    model = rw.CBA(max_rules=1, costs={"bad": 5}).fit(rows, classes)
+    assert list(model.predict(rows.drop_duplicates())) == ["good", "bad", "bad"]

@@ -16,6 +16,7 @@ from rulewise.classifiers.storage import dumps
 from rulewise.data.conditions import Marker, unpacked
 from rulewise.engines.dataset import open_dataset
 from rulewise.kernels import splits, stepwise
+from rulewise.kernels.logistic import COUPLED
 from rulewise.mining.priced.bins import Bins
 from rulewise.mining.priced.list_search import ListSearch
 from rulewise.mining.priced.search import Budget
@@ -70,7 +71,8 @@ def test_loss_slope_and_curvature_equal_their_formulas(seed, n_classes, n_rows, 
     assert objective == pytest.approx(-w @ np.log((p * truth).sum(axis=1)) + penalty, abs=2e-3)
     assert slope == pytest.approx(((x.T * w) @ (truth - p))[rule, target] - ridge * points.vector, abs=2e-3)
     mass = x[:, rule] * p[:, target]
-    expected = (mass.T * w) @ x[:, rule] * (target[:, None] == target) - (mass.T * w) @ mass + np.diag(ridge)
+    same, weak = target[:, None] == target, mass * (mass < COUPLED)
+    expected = (mass.T * w) @ x[:, rule] * same - (mass.T * w) @ mass + (weak.T * w) @ weak * ~same + np.diag(ridge)
     assert curvature == pytest.approx(expected, abs=2e-3)
 
 
@@ -80,7 +82,8 @@ def test_the_best_cut_equals_trying_every_cut(seed):
     histogram[-1] = 0
     worth, found = np.empty((1, 2)), np.empty((1, 2, splits.MOST_VALUES + 1), np.int64)
     shape = np.array([0, 7]), np.array([False]), np.ones(7, bool)
-    splits.best_tests(histogram, *shape, splits.BENEFIT, np.zeros((1, 3)), 0.0, 1.0, worth, found)
+    scratch = np.zeros((4, 1, 2)), np.empty(7, bool)
+    splits.best_tests(histogram, *shape, splits.BENEFIT, np.zeros((1, 3)), 0.0, 1.0, worth, found, *scratch)
     below = np.cumsum(histogram[:6, 0, 0] - histogram[:6, 0, 1])
     for side, sums in enumerate([below[:-1], below[-1] - below[:-1]]):
         assert (worth[0, side], found[0, side, 1]) == (sums.max(), sums.argmax())
@@ -208,6 +211,20 @@ def test_weights_blocks_and_threads_change_nothing(kind):
     repeated = kind(n_jobs=1).fit(X.iloc[rows], y.iloc[rows])
     assert str(kind(n_jobs=3).fit(X, y, weights).rules_) == str(repeated.rules_)
     assert dumps(kind().fit(Parts(X.iloc[rows], y.iloc[rows], [0, 1, 300]), "class")) == dumps(repeated)
+
+
+@both
+def test_a_hundred_classes_are_learned(kind):
+    X = pd.DataFrame(np.random.default_rng(0).integers(0, 10, (3000, 2)).astype(str), columns=["tens", "units"])
+    assert kind().fit(X, X.tens + X.units).score(X, X.tens + X.units) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_inner_folds_do_not_empty_a_model_of_few_distinct_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.integers(0, 3, (600, 2)).astype(str), columns=["a", "b"])
+    y = 1.5 * (X.a == "0") - 1.5 * (X.b == "0") + rng.logistic(size=600) > 0
+    assert str(rw.RuleVote().fit(X, y)) == str(rw.RuleVote(validate=False).fit(X, y))
 
 
 @both

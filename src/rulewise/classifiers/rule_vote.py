@@ -24,7 +24,7 @@ class RuleVote(SizedClassifier):
     Parameters
     ----------
     shrinkage : the ridge penalty on small points, in log odds. It matters most for rules with few rows, and falls,
-        to `shrinkage_`, by up to ten times where the data has crisp rules.
+        to `shrinkage_`, by up to ten times where the data has crisp rules, and in proportion under 60 rows.
     """
 
     shrinkage: Positive = RIDGE

@@ -38,6 +38,22 @@ def _on_fold(block: Block, which: tuple[int, int, bool], query: Callable[..., T]
     return query(block.memo[which], *arguments)
 
 
+def effective_rows(data: Dataset, layout: Layout) -> float:
+    """About how many independent rows the folds can share out: fewer than there are, since equal rows stay together.
+
+    It is the squared total weight over the sum of the distinct rows' squared weights. That sum is estimated from the
+    spread of the weight over buckets of hashes.
+    """
+    buckets = data.rows(data.run(layout, _weight_by_hash))
+    return float(buckets.sum() ** 2 / ((buckets - buckets.mean()) ** 2).sum())
+
+
+def _weight_by_hash(block: Block) -> np.ndarray:
+    buckets = np.zeros(2**12, np.int64)
+    np.add.at(buckets, block.hashes >> np.uint64(52), block.slot_weights())
+    return buckets
+
+
 class Reweighted(Dataset):
     """The same rows, with each class's weight multiplied by a factor."""
 

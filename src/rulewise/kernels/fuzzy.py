@@ -99,8 +99,8 @@ def last_item(items: np.ndarray, r: int) -> tuple[int, bool]:
 
 
 @helper
-def _split(tile: np.ndarray, items: np.ndarray, r: int, prefix: np.ndarray) -> np.ndarray:
-    """Rule r's last memberships. `prefix` becomes FULL times the others' product, unless rule r - 1 left it so."""
+def _split(tile: np.ndarray, items: np.ndarray, r: int, prefix: np.ndarray) -> int:
+    """Rule r's last item. `prefix` becomes FULL times the others' product, unless rule r - 1 left it so."""
     last, same = last_item(items, r)
     if not same:
         for i in span(0, prefix.size):
@@ -109,7 +109,7 @@ def _split(tile: np.ndarray, items: np.ndarray, r: int, prefix: np.ndarray) -> n
             row = tile[items[r, j]]
             for i in span(0, prefix.size):
                 prefix[i] *= row[i]
-    return tile[items[r, last]]
+    return items[r, last]
 
 
 @helper
@@ -141,7 +141,7 @@ def sum_degrees(
     """
     prefix = np.empty(tile.shape[1], np.float32)
     for r in range(items.shape[0]):
-        last = _split(tile, items, r, prefix)
+        last = tile[_split(tile, items, r, prefix)]
         for part in range(3):  # the slots before the rule's class, of it, and after it
             low = 0 if part == 0 else class_start[label[r] + part - 1]
             total = _weigh(prefix, last, weights, low, prefix.size if part == 2 else class_start[label[r] + part])
@@ -154,7 +154,7 @@ def mark_reached(tile: np.ndarray, items: np.ndarray, least: np.ndarray, low: in
     """In the words from `low` on, each rule's bitmap of the rows where its degree is at least `least[r]`."""
     prefix, flags = np.empty(tile.shape[1], np.float32), np.empty(tile.shape[1], np.uint8)
     for r in range(items.shape[0]):
-        last, bar = _split(tile, items, r, prefix), np.float32(least[r] * FULL)
+        last, bar = tile[_split(tile, items, r, prefix)], np.float32(least[r] * FULL)
         for i in span(0, flags.size):
             flags[i] = prefix[i] * last[i] >= bar
         for w in range(flags.size // 64):
@@ -174,7 +174,7 @@ def try_voters(
     """Add to each rule's `gain` the `change` of the rows where its vote exceeds what its class is `behind`."""
     prefix = np.empty(tile.shape[1], np.float32)
     for r in range(items.shape[0]):
-        last, vote = _split(tile, items, r, prefix), points[r] / FULL
+        last, vote = tile[_split(tile, items, r, prefix)], points[r] / FULL
         lead, worth, total = behind[label[r]], change[label[r]], 0
         for i in span(0, prefix.size):
             total += worth[i] if prefix[i] * last[i] * vote > lead[i] else 0

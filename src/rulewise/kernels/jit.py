@@ -31,9 +31,12 @@ def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that only kernels call, which the compiler inlines into them."""
+    """A function that only kernels call, which the compiler inlines into them.
+
+    It counts no references, so it must neither make an array nor return one.
+    """
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "error_model": "numpy"}
-    return numba.njit(**options)(function)  # type: ignore[call-overload]
+    return numba.njit(_nrt=False, **options)(function)  # type: ignore[call-overload]
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

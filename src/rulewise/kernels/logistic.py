@@ -1,6 +1,7 @@
 """A softmax model over rules: its probabilities, derivatives and residuals on a block.
 
-A *point* is one rule's weight for one class; points are sorted by class. `matched[r]` is rule r's bitmap. Each row's
+A *point* is one rule's weight for one class; points are sorted by class. `matched[r]` is rule r's bitmap.
+`probabilities[w, c, b]` is for bit b of word w, so that a word's 64 rows are worked on side by side. Each row's
 term is rounded to a multiple of 1/FINE before it is weighed and added, so sums are exact in any order. A class whose
 probability for a row is under its `floor` is left out of curvatures and residuals, which only guide the search.
 """
@@ -13,6 +14,7 @@ from rulewise.kernels.bits import ONE, ZERO, lowest, span
 from rulewise.kernels.jit import helper, kernel
 
 FINE = 2**20
+COUPLED = 0.01  # two classes that are both less probable than this hardly compete for a row
 
 
 @helper
@@ -22,6 +24,16 @@ def weighed(value: float, weights: np.ndarray, i: int) -> int:
     if weights.size == 0:
         return int(term)
     return int(term * (weights[i] >> 20) + ((term * (weights[i] & (2**20 - 1))) >> 20))
+
+
+@helper
+def _exp(x: float) -> float:
+    """For x up to 0, as the 64th power of a short series: unlike the library's, it vectorises. It is 0 below -20."""
+    y = x * (1 / 64)
+    y = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y * (1 / 720))))))
+    for _ in range(6):
+        y *= y
+    return y if x > -20 else 0.0
 
 
 @kernel
@@ -39,7 +51,8 @@ def softmax(
 ) -> int:
     """Fill the probabilities of the rows in a range of words, and return their log loss."""
     n_classes = probabilities.shape[1]
-    scores = np.empty((n_classes, 64))
+    scores, top, total = np.empty((n_classes, 64)), np.empty(64), np.empty(64)
+    gap = np.empty(64)
     loss = 0
     for w in range(low, high):
         for c in range(n_classes):
@@ -50,21 +63,27 @@ def softmax(
             if word:
                 for b in span(0, 64):
                     scores[own, b] += value if word >> b & ONE else 0.0
+        for b in span(0, 64):
+            top[b], total[b] = scores[0, b], 0.0
+        for c in span(1, n_classes):
+            for b in span(0, 64):
+                top[b] = max(top[b], scores[c, b])
+        for b in span(0, 64):
+            gap[b] = top[b] - scores[labels[w], b]
+        for c in span(0, n_classes):
+            for b in span(0, 64):
+                scores[c, b] = _exp(scores[c, b] - top[b])
+                total[b] += scores[c, b]
         word = valid[w]
         while word:
             b = lowest(word)
             word &= word - ONE
-            top, total = scores[0, b], 0.0
-            for c in span(1, n_classes):
-                top = max(top, scores[c, b])
-            gap = top - scores[labels[w], b]
-            for c in span(0, n_classes):
-                behind = scores[c, b] - top
-                scores[c, b] = 1.0 if behind == 0 else math.exp(behind) if behind > -20 else 0.0
-                total += scores[c, b]
-            for c in span(0, n_classes):
-                probabilities[64 * w + b, c] = scores[c, b] * (1 / total)
-            loss += weighed(gap + math.log(total), weights, 64 * w + b)
+            loss += weighed(gap[b] + math.log(total[b]), weights, 64 * w + b)
+        for b in span(0, 64):
+            total[b] = 1 / total[b]
+        for c in span(0, n_classes):
+            for b in span(0, 64):
+                probabilities[w, c, b] = scores[c, b] * total[b]
     return loss
 
 
@@ -87,16 +106,15 @@ def derivatives(
     n_classes = floor.size
     words, active = np.empty(rule.size, np.uint64), np.empty(rule.size + 1, np.uint32)
     residual = np.zeros(64, np.int64)
-    likely, edge = np.empty(n_classes, np.int64), np.zeros(n_classes + 1, np.int64)
+    likely, strong = np.empty(n_classes, np.int64), np.empty(n_classes, np.int64)
+    edge = np.zeros(n_classes + 1, np.int64)
     for w in range(low, high):
         for c in range(n_classes):
             if class_first[c] == class_first[c + 1]:
                 continue
-            word = valid[w]
-            while word:
-                b = lowest(word)
-                word &= word - ONE
-                residual[b] = weighed((c == labels[w]) - probabilities[64 * w + b, c], weights, 64 * w + b)
+            truth = np.float64(c == labels[w])
+            for b in span(0, 64):
+                residual[b] = weighed(truth - probabilities[w, c, b], weights, np.uint64(64 * w) + b)
             for j in span(class_first[c], class_first[c + 1]):
                 word, total = matched[rule[j], w], 0
                 words[j] = word
@@ -111,20 +129,24 @@ def derivatives(
             i = 64 * w + np.int64(bit)
             n = m = 0
             for c in range(n_classes):
-                if probabilities[i, c] >= floor[c] and class_first[c] < class_first[c + 1]:
+                if probabilities[w, c, bit] >= floor[c] and class_first[c] < class_first[c + 1]:
                     for j in span(class_first[c], class_first[c + 1]):
                         active[np.uint64(m)] = j
                         m += int(np.int64(words[j] >> bit & ONE))
                     likely[n] = c
                     n += 1
                     edge[n] = m
+            n_strong = 0
             for s in range(n):
-                p = np.float64(probabilities[i, likely[s]])
-                for t in range(s + 1):
+                p = np.float64(probabilities[w, likely[s], bit])
+                strong[n_strong] = s
+                n_strong += int(p >= COUPLED)
+                for k in range(s + 1 if p >= COUPLED else n_strong + 1):
+                    t = k if p >= COUPLED else strong[k]
                     if s == t:
                         value = weighed(p * (1 - p), weights, i)
                     else:
-                        value = -weighed(p * probabilities[i, likely[t]], weights, i)
+                        value = -weighed(p * probabilities[w, likely[t], bit], weights, i)
                     if value == 0:
                         continue
                     for a in span(edge[s], edge[s + 1]):
@@ -156,7 +178,7 @@ def residuals(
             i = 64 * w + lowest(word)
             word &= word - ONE
             for c in range(floor.size):
-                p = np.float64(probabilities[i, c])
+                p = np.float64(probabilities[w, c, i & 63])
                 if channel[c] >= 0 and (p >= floor[c] or c == labels[w]):
                     slots[n], terms[n, 0] = i, channel[c]
                     terms[n, 1] = weighed((c == labels[w]) - p, weights, i)
@@ -254,7 +276,7 @@ def benefits(
             i, within = 64 * w + b, np.int64(inside[w] >> np.uint64(b) & ONE)
             total = 1.0
             for j in span(0, m):
-                total += probabilities[i, given[j]] * change[within, j]
+                total += probabilities[w, given[j], b] * change[within, j]
             benefit = points[labels[w]] + (2 * within - 1) * math.log(max(total, 1e-7))
             if abs(benefit) > 1e-3:
                 slots[n], terms[n, 0], terms[n, 1], terms[n, 2] = i, 0, weighed(benefit, weights, i), 0

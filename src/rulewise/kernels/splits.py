@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from rulewise.kernels.bits import span
-from rulewise.kernels.jit import helper, kernel
+from rulewise.kernels.jit import helper, kernel, lean_kernel
 
 # What the two sums mean, and so what a set of bins is worth.
 NEWTON = 0  # a class's slope and curvature: the loss saved by the best points
@@ -24,11 +24,11 @@ AT_MOST, ABOVE, MISSING, KNOWN, AMONG, NOT_AMONG = range(6)
 def add_terms(
     bins: np.ndarray, first: np.ndarray, slots: np.ndarray, terms: np.ndarray, n: int, histogram: np.ndarray
 ) -> None:
-    """Add the first `n` terms (channel, first sum, second sum) of the rows in `slots` to every column's bins."""
+    """Add the first `n` terms (channel, first sum, second sum) of the rows in `slots` to the bins of `first`."""
     width = np.uint64(histogram.shape[1])
     flat = histogram.reshape(histogram.size)
     for low in range(0, n, 1024):
-        for j in range(bins.shape[0]):
+        for j in range(first.size - 1):
             start, missing = np.uint64(first[j]), np.uint64(first[j + 1] - first[j] - 1)
             for i in span(low, min(low + 1024, n)):
                 place = start + min(np.uint64(bins[j, np.uint32(slots[i])]), missing)
@@ -57,7 +57,7 @@ def _worth(base: np.ndarray, sign: float, sums: np.ndarray, meaning: int, scale:
     return worth
 
 
-@kernel
+@lean_kernel
 def best_tests(
     histogram: np.ndarray,
     first: np.ndarray,
@@ -69,29 +69,30 @@ def best_tests(
     value_cost: float,
     worth: np.ndarray,
     tests: np.ndarray,
+    sums: np.ndarray,
+    filled: np.ndarray,
 ) -> float:
     """For each column and side, its best test (kind, then bins, padded with -1) and what its rows are worth.
 
     Side 0 has the kinds AT_MOST, MISSING and AMONG, and side 1 their opposites. Only `usable` bins are named, and each
     value of a set after the first costs `value_cost`. For NEWTON, `scale` has each class's inverse total curvature,
     the ridge and its slope per curvature, and a point costs `charge`; for PURITY it has a share and a prior.
-    Returns the worth of all rows.
+    Returns the worth of all rows. `sums`, of four zeroed bins, and `filled`, a flag for each bin, are scratch.
     """
     width = histogram.shape[1]
-    nothing, total, known, run = np.zeros((width, 2)), np.zeros((width, 2)), np.zeros((width, 2)), np.zeros((width, 2))
-    filled = np.zeros(histogram.shape[0], np.bool_)
+    nothing, total, known, run = sums[0], sums[1], sums[2], sums[3]
     for j in range(nominal.size):
         start, missing = first[j], first[j + 1] - 1
         for c in range(width):
             known[c, 0] = known[c, 1] = 0.0
         n_filled = 0
-        for b in range(start, missing + 1):
+        for b in span(start, missing + 1):
+            into, some = known if b < missing else total, False
             for c in span(0, width):
-                filled[b] |= (histogram[b, c, 0] != 0) | (histogram[b, c, 1] != 0)
-                for s in span(0, 2):
-                    total[c, s] = known[c, s] + histogram[b, c, s]
-                    known[c, s] = total[c, s] if b < missing else known[c, s]
-            n_filled += filled[b]
+                some |= (histogram[b, c, 0] != 0) | (histogram[b, c, 1] != 0)
+                into[c, 0], into[c, 1] = known[c, 0] + histogram[b, c, 0], known[c, 1] + histogram[b, c, 1]
+            filled[b] = some
+            n_filled += some
         for side in range(2):
             best, sign = -np.inf, 1.0 - 2 * side
             for k in range(MOST_VALUES + 1):

@@ -42,13 +42,14 @@ def rate_rules(
     first: np.ndarray,
     members: np.ndarray,
     charge: float,
+    hopeless: float,
     gain: np.ndarray,
     switched: np.ndarray,
 ) -> None:
     """What switching each rule would gain, with `charge` for a point, and the points `switched` to do it.
 
     Rule r has the points `members[first[r]:first[r + 1]]`. One with active points loses them all. Another gets its
-    best point, and then each that is worth the charge.
+    best point, and then each that is worth the charge. A gain below `hopeless` may be only an upper bound.
     """
     most = 0
     for r in range(gain.size):
@@ -56,9 +57,15 @@ def rate_rules(
     small, pivot_row, last = np.empty((most + 1, most + 1)), np.empty(most + 1), table.shape[0] - 1
     for r in range(gain.size):
         n, start, on = first[r + 1] - first[r], first[r], False
+        bound = np.inf  # dropping all its points does at least the harm of dropping one
+        for j in members[start : start + n]:
+            on, switched[j] = on | active[j], False
+            if active[j]:
+                bound = min(bound, table[j, last] ** 2 / (2 * table[j, j]) + n * charge)
+        if bound < hopeless:
+            gain[r] = bound
+            continue
         for a in range(n):
-            on |= active[members[start + a]]
-            switched[members[start + a]] = False
             for b in range(n):
                 small[a, b] = table[members[start + a], members[start + b]]
             small[a, n] = small[n, a] = table[members[start + a], last]

@@ -27,8 +27,8 @@ def _xlogx(x: float, table: np.ndarray) -> float:
 
 
 @helper
-def _sort(keys: np.ndarray, spare: np.ndarray, n: int, least: int, most: int, slots: np.ndarray) -> np.ndarray:
-    """Order `n` keys by their high halves, which lie from `least` to `most`. Returns the array that has them."""
+def _sort(keys: np.ndarray, spare: np.ndarray, n: int, least: int, most: int, slots: np.ndarray) -> bool:
+    """Order `n` keys by their high halves, which lie from `least` to `most`. Returns whether `spare` has them."""
     if n <= FEW:
         for i in range(1, n):
             key, at = keys[i], i
@@ -36,7 +36,7 @@ def _sort(keys: np.ndarray, spare: np.ndarray, n: int, least: int, most: int, sl
                 keys[np.uint64(at)] = keys[np.uint64(at - 1)]
                 at -= 1
             keys[np.uint64(at)] = key
-        return keys
+        return False
     bits, widest = 1, 5
     while (most - least) >> bits:
         bits += 1
@@ -45,7 +45,7 @@ def _sort(keys: np.ndarray, spare: np.ndarray, n: int, least: int, most: int, sl
     passes = -(-bits // widest)
     width = -(-bits // passes)
     mask = (1 << width) - 1
-    for shift in range(0, bits, width):
+    for shift in range(0, passes * width, width):
         for digit in span(0, mask + 1):
             slots[digit] = 0
         for i in span(0, n):
@@ -58,7 +58,7 @@ def _sort(keys: np.ndarray, spare: np.ndarray, n: int, least: int, most: int, sl
             spare[np.uint64(slots[slot])] = keys[i]
             slots[slot] += 1
         keys, spare = spare, keys
-    return keys
+    return passes % 2 == 1
 
 
 @helper
@@ -137,7 +137,7 @@ def score_tests(
                     code[n], label[n], weight[n] = least + value, c, tally[value * n_classes + c]
                     n += weight[n] > 0
         else:
-            ordered = _sort(keys, spare, n, least, most, slots)
+            ordered = spare if _sort(keys, spare, n, least, most, slots) else keys
             for i in span(0, n):
                 at = np.uint64(ordered[i] & 0xFFFFFFFF)
                 code[i], label[i], weight[i] = ordered[i] >> 32, labels[at], weights[at]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -232,9 +233,9 @@ def _several(names: Any) -> Sequence[Any]:
 
 def padded(item_lists: Sequence[Sequence[int]]) -> np.ndarray:
     """Lists of item numbers as one array."""
-    items = np.full((len(item_lists), max(map(len, item_lists), default=0)), -1, np.int32)
-    for row, listed in zip(items, item_lists, strict=True):
-        row[: len(listed)] = listed
+    lengths = np.fromiter(map(len, item_lists), np.intp, len(item_lists))
+    items = np.full((len(lengths), lengths.max(initial=0)), -1, np.int32)
+    items[np.arange(items.shape[1]) < lengths[:, None]] = list(chain.from_iterable(item_lists))
     return items
 
 

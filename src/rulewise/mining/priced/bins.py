@@ -3,9 +3,11 @@
 A *test* is a column and a set of its bins, held as the bits of an integer. An *antecedent* is a sorted tuple of tests.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 
 import numpy as np
 
@@ -48,6 +50,13 @@ class Matcher:
         return matched
 
 
+def _by_column(tests: Iterable[Test]) -> dict[int, int]:
+    masks: dict[int, int] = {}
+    for j, mask in tests:
+        masks[j] = masks.get(j, mask) & mask
+    return masks
+
+
 class Bins:
     """The bins of the columns that can tell rows apart. `max_length` bounds the columns of an antecedent.
 
@@ -67,9 +76,9 @@ class Bins:
         self.first = np.cumsum([0, *(len(edges) + 2 for edges in self.edges)])
         self.usable = np.array([code >= 0 for codes in self.codes for code in (*codes, 0)], np.bool_)
         self.layout = data.layout(bins=dict(zip(usable, self.edges, strict=True)), seed=seed)
-        self.size = cache(self._size)
-        self.conditions = cache(self._conditions)
-        self.effect = cache(self._effect)
+        self._everything = [(1 << len(edges) + 2) - 1 for edges in self.edges]
+        self.size, self._test_size = cache(self._size), cache(self._comparisons)
+        self.effect, self._filled = cache(self._effect), cache(self._find_filled)
         self._runs = cache(self._find_runs)
 
     def _cuts(self, j: int) -> tuple[np.ndarray, list[int]]:
@@ -92,30 +101,25 @@ class Bins:
         codes[edges.searchsorted(kept)] = kept
         return edges, codes.tolist()
 
-    def _everything(self, j: int) -> int:
-        return (1 << len(self.edges[j]) + 2) - 1
-
     def test(self, j: int, found: Sequence[int]) -> Test:
         """The test that `splits.best_tests` describes."""
-        kind, known = found[0], self._everything(j) >> 1
+        kind, known = found[0], self._everything[j] >> 1
         if kind in (splits.AT_MOST, splits.ABOVE):
             low = (2 << found[1]) - 1
             return j, low if kind == splits.AT_MOST else known ^ low
         if kind in (splits.MISSING, splits.KNOWN):
             return j, known if kind == splits.KNOWN else known + 1
         members = sum(1 << b for b in found[1:] if b >= 0)
-        return j, members if kind == splits.AMONG else self._everything(j) ^ members
+        return j, members if kind == splits.AMONG else self._everything[j] ^ members
 
     def joined(self, tests: Iterable[Test]) -> Antecedent | None:
         """The tests in their simplest form, each end of an interval apart; None if that is too long or empty."""
-        masks: dict[int, int] = {}
-        for j, mask in tests:
-            masks[j] = masks.get(j, mask) & mask
+        masks = _by_column(tests)
         if len(masks) > self.max_length or not all(masks.values()):
             return None
         simple = []
         for j, mask in sorted(masks.items()):
-            known = self._everything(j) >> 1
+            known = self._everything[j] >> 1
             if self.nominal[j] and mask & 1 and mask < known:  # "not missing, and not these" has no short wording
                 return None
             if not self.nominal[j] and not mask & 1 and mask.bit_length() < known.bit_length():
@@ -124,18 +128,15 @@ class Bins:
                 simple.append((j, mask))
         return tuple(simple)
 
-    def _conditions(self, antecedent: Antecedent) -> list[Condition]:
-        masks: dict[int, int] = {}
-        for j, mask in antecedent:
-            masks[j] = masks.get(j, mask) & mask
-        return [self._condition(j, mask) for j, mask in masks.items()]
+    def conditions(self, antecedent: Antecedent) -> list[Condition]:
+        return [self._condition(j, mask) for j, mask in _by_column(antecedent).items()]
 
     def _condition(self, j: int, mask: int) -> Condition:
-        column, edges, known = self.columns[j], self.edges[j], self._everything(j) >> 1
+        column, edges, known = self.columns[j], self.edges[j], self._everything[j] >> 1
         if mask in (known, known + 1):
             return Condition(column, negated=mask > known)
         if self.nominal[j]:
-            named = self._everything(j) ^ mask if mask > known else mask
+            named = self._everything[j] ^ mask if mask > known else mask
             values = tuple(code for b, code in enumerate(self.codes[j]) if named >> b & 1)
             return Condition(column, values, negated=mask > known)
         low, high = (mask & -mask).bit_length() - 1, mask.bit_length() - 1
@@ -143,14 +144,17 @@ class Bins:
         return Condition(column, (), **bounds, **({"high": float(edges[high])} if high < len(edges) else {}))  # type: ignore[arg-type]
 
     def _size(self, antecedent: Antecedent) -> int:
-        return sum(condition.size for condition in self.conditions(antecedent))
+        return sum(map(self._test_size, antecedent))
+
+    def _comparisons(self, test: Test) -> int:
+        return self._condition(*test).size
 
     def _effect(self, antecedent: Antecedent) -> Antecedent:
         """The same for antecedents that part the training rows alike because of what their tests say."""
         tests = [(j, mask & self._filled(j)) for j, mask in antecedent]
         return tuple((j, min(mask, mask ^ self._filled(j))) for j, mask in tests) if len(tests) == 1 else tuple(tests)
 
-    def _filled(self, j: int) -> int:
+    def _find_filled(self, j: int) -> int:
         """The bins that can hold a training row."""
         survey, codes = self.data.survey, self.codes[j]
         gaps = self.nominal[j] and sum(code >= 0 for code in codes) < len(
@@ -192,20 +196,30 @@ class Bins:
         meaning: int,
         scale: np.ndarray = NO_SCALE,
         charge: float = 0.0,
+        least: float = -math.inf,
     ) -> tuple[float, list[tuple[float, Antecedent]]]:
-        """The worth of the parent's rows, and of its `most` best extensions by one test, less `price` a condition."""
+        """The worth of the parent's rows, and of its `most` best extensions by one test, less `price` a condition.
+
+        Extensions that cannot be worth over `least` may be left out.
+        """
         worth = np.empty((len(self.columns), 2))
         found = np.empty((len(self.columns), 2, splits.MOST_VALUES + 1), np.int64)
-        shape = self.first, self.nominal, self.usable
-        whole = splits.best_tests(histogram, *shape, meaning, scale, float(charge), float(price), worth, found)
-        if len(used := list({j for j, _ in parent})) >= self.max_length:
-            worth[np.isin(np.arange(len(worth)), used, invert=True)] = -np.inf
+        shape, judged = (self.first, self.nominal, self.usable), (meaning, scale, float(charge), float(price))
+        scratch = np.zeros((4, *histogram.shape[1:])), np.empty(len(histogram), np.bool_)
+        whole = splits.best_tests(histogram, *shape, *judged, worth, found, *scratch)
+        used, size = {j for j, _ in parent}, self.size(parent)
+        if len(used) >= self.max_length:
+            others = np.ones(len(worth), np.bool_)
+            others[list(used)] = False
+            worth[others] = -np.inf
         children: list[tuple[float, Antecedent]] = []
-        for place in np.argsort(-worth.round(6), axis=None, kind="stable")[: most + 2].tolist():
+        for place in np.rint(worth.ravel() * -1e6).argsort(kind="stable")[: most + 2].tolist():
             j, side = divmod(place, 2)
-            if worth[j, side] == -np.inf or len(children) == most:
+            value = worth.item(place)
+            if value - price * (size + (j not in used)) <= least or len(children) == most:
                 break
             test = self.test(j, found[j, side].tolist())
-            if (child := self.joined((*parent, test))) and child != parent:
-                children.append((worth[j, side] + price * (self.size((test,)) - 1 - self.size(child)), child))
-        return whole - price * self.size(parent), children
+            child = self.joined((*parent, test)) if j in used else tuple(sorted((*parent, test), key=itemgetter(0)))
+            if child and child != parent:
+                children.append((value + price * (self._test_size(test) - 1 - self.size(child)), child))
+        return whole - price * size, children

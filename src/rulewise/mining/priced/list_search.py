@@ -128,7 +128,14 @@ class ListSearch(PricedSearch[Draft]):
         return 1 - 2 * shares + (shares**2).sum(axis=-1, keepdims=True)
 
     def _loss(self, counts: np.ndarray) -> np.ndarray:
-        return (counts * self._row_losses(counts)).sum(axis=-1)
+        """The sum of `counts * _row_losses(counts)` over the classes, without an array of that size."""
+        n, own, mixed = (
+            counts.sum(axis=-1),
+            np.einsum("...c,...c", counts, counts),
+            np.einsum("...c,c", counts, self.prior),
+        )
+        smoothed = n + PRIOR_ROWS
+        return n - 2 * (own + mixed) / smoothed + n * (own + 2 * mixed + (self.prior**2).sum()) / smoothed**2
 
     def _prices(self, rules: Iterable[Antecedent]) -> np.ndarray:
         """Each rule's, and then the default's."""
@@ -193,10 +200,17 @@ class ListSearch(PricedSearch[Draft]):
         return best
 
     def _histograms(
-        self, draft: Draft, places: list[int], parents: list[Antecedent], new_losses: np.ndarray, replaces: bool
+        self,
+        draft: Draft,
+        places: list[int],
+        parents: list[Antecedent],
+        new_losses: np.ndarray,
+        replaces: bool,
+        n_columns: int | None = None,
     ) -> np.ndarray:
+        first = self.bins.first if n_columns is None else self.bins.first[: n_columns + 1]
         query = draft.order, self._row_losses(draft.counts), self.bins.matcher(parents), places, new_losses, replaces
-        return self.data.run(self.bins.layout, _benefits, *query, self.bins.first) / FINE
+        return self.data.run(self.bins.layout, _benefits, *query, first) / FINE
 
     def _starts(self, draft: Draft) -> list[tuple[Antecedent, int, int]]:
         """Where to look for new rules, drawn by the loss there: an antecedent, a place in the list and a class."""
@@ -271,6 +285,10 @@ class ListSearch(PricedSearch[Draft]):
             return draft
         if len(moves) < 40:
             moves += [{r: stem} for r, rule in enumerate(draft.rules) for stem in stems(rule)[1:] if stem]
+        else:  # an exact trial reads the whole list, so only the rules whose own rows gain least from them get one
+            places, losses = list(range(len(moves))), self._row_losses(draft.counts)[:-1]
+            saved, added = self._histograms(draft, places, draft.rules, losses, True, 1).sum(axis=(1, 2)).T
+            moves = [moves[r] for r in np.argsort((saved - added) / self._prices(draft.rules)[:-1], kind="stable")[:20]]
         totals, now = self._totals(draft, moves), self.total(draft)
         return self._applied(draft, [moves[i] for i in np.argsort(totals, kind="stable") if totals[i] < now - 1e-5])
 

@@ -10,14 +10,14 @@ from typing import Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from rulewise.engines.dataset import Dataset
-from rulewise.engines.views import Fold
+from rulewise.engines.views import Fold, effective_rows
 from rulewise.kernels import splits
 from rulewise.mining.priced.bins import Antecedent, Bins
 
 MOST_CELLS = 2**22  # of the histograms or counts in one round's answer
 MOST_PASSES = 300
 N_FOLDS = 4
-FEWEST_HELD_OUT = 250  # fewer rows cannot tell one size from another
+FEWEST_HELD_OUT = 250  # fewer distinct rows cannot tell one size from another
 
 
 class HasRules(Protocol):
@@ -111,14 +111,16 @@ class PricedSearch(ABC, Generic[State]):
         """The conditions past which the loss on held-out rows rises, by growing on inner folds side by side."""
         data, layout = self.data, self.bins.layout
         entropy = float(data.class_counts @ np.log(data.n / data.class_counts))
-        searches, held_out = [], []
-        for number in range(min(N_FOLDS, math.ceil(2000 / entropy))):  # one fold of many rows is evidence enough
+        searches, held_out, repeats = [], [], max(1.0, data.n / effective_rows(data, layout))
+        for number in range(
+            min(N_FOLDS, math.ceil(2000 * repeats / entropy))
+        ):  # one fold of many rows is evidence enough
             training = Fold(data, layout, number, N_FOLDS, held_out=False)
             if np.count_nonzero(training.class_counts) > 1 and training.n < data.n:
                 training.class_counts = np.maximum(training.class_counts, 1e-3)  # a class may be all held out
                 searches.append(self.on(training))
                 held_out.append(Fold(data, layout, number, N_FOLDS, held_out=True))
-        if sum(fold.n for fold in held_out) < FEWEST_HELD_OUT:
+        if sum(fold.n for fold in held_out) / repeats < FEWEST_HELD_OUT:
             return math.inf
         states = [search.empty() for search in searches]
         paths = [search.passes(state) for search, state in zip(searches, states, strict=True)]
@@ -131,7 +133,11 @@ class PricedSearch(ABC, Generic[State]):
             # Held-out loss is noisy, and rises with mere overconfidence while accuracy still improves. So a rise
             # counts only if it is clear, and gives back most of what was gained.
             least = min(losses)
-            rise = (losses[-1] - least) / math.sqrt(least + 1) * (losses[-1] - least > 0.75 * (losses[0] - least))
+            rise = (
+                (losses[-1] - least)
+                / math.sqrt(repeats * (least + 1))
+                * (losses[-1] - least > 0.75 * (losses[0] - least))
+            )
             grown = [next(path, None) for path in paths] if rise < 3 else []
             if not any(grown):
                 return math.ceil(1.25 * sizes[losses.index(least)]) if rise > 1 else math.inf  # all rows bear more
@@ -178,7 +184,8 @@ class PricedSearch(ABC, Generic[State]):
             owners, parents = [r for r, _ in batch], [stem for _, stem in batch]
             now = 0.0
             for r, stem, histogram in zip(owners, parents, benefits(owners, parents), strict=True):
-                worth, options = self.bins.extensions(stem, histogram, 1, price, splits.BENEFIT)
+                goal = -math.inf if stem == rules[r] else now + changes.get(r, (least,))[0]
+                worth, options = self.bins.extensions(stem, histogram, 1, price, splits.BENEFIT, least=goal)
                 now = worth if stem == rules[r] else now
                 for value, option in [(worth, stem), *options]:
                     if option and value - now > changes.get(r, (least,))[0]:

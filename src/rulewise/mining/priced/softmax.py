@@ -16,6 +16,7 @@ from rulewise.mining.priced.bins import Matcher
 
 RIDGE = 3.0
 LARGE = 4.0  # the size of a point, in log odds, from which the ridge gives way
+MOST_SECANTS = 6  # corrections of a curvature, before it is taken anew
 STEP = 2.0**-12  # points are multiples of this, so that a row's score does not depend on the order of adding
 
 
@@ -69,14 +70,14 @@ def scored(block: Block, points: Points) -> Scored:
     if known is not None and known.key == points.key:
         return known
     matched, (labels, weights) = points.matcher(block), word_labels(block)
-    probabilities = np.empty((64 * len(labels), block.n_classes), np.float32)
+    probabilities = np.empty((len(labels), block.n_classes, 64), np.float32)
     given = np.nonzero(points.values)
     model = given[0].copy(), given[1].copy(), points.values[given]
 
     def part(low: int, high: int) -> int:
         return logistic.softmax(matched, block.valid, labels, weights, *model, low, high, probabilities)
 
-    loss = sum(threads.spread(part, len(labels), len(labels) * (20 * len(given[0]) + 600 * block.n_classes)))
+    loss = sum(threads.spread(part, len(labels), len(labels) * (20 * len(given[0]) + 1000 + 100 * block.n_classes)))
     block.memo["scored"] = Scored(points.key, matched, labels, weights, probabilities, loss)
     return block.memo["scored"]
 
@@ -149,30 +150,52 @@ class Fitter:
             curvature[np.diag_indices_from(curvature)] = lower.diagonal() / FINE * (1 + 1e-6) + ridge
         return self._total(points, loss), slope / FINE - ridge * points.vector, curvature
 
-    def fit(self, points: Points, tolerance: float) -> tuple[Points, float]:
-        """The best values of the free points, and their objective, to within about `tolerance`."""
+    def fit(self, points: Points, tolerance: float, nearby: np.ndarray | None = None) -> tuple[Points, float]:
+        """The best values of the free points, and their objective, to within about `tolerance`.
+
+        `nearby` is the curvature at other values of the same points, if that is at hand.
+        """
         if not points.free.any():  # one class
             return points, 0.0
-        objective, slope, curvature = self.expand(points)
-        factor, fresh = cho_factor(curvature, check_finite=False), True
+        objective, slope, curvature = self.expand(points, curved=nearby is None)
+        steps = _Steps(curvature if nearby is None else nearby)
         for _ in range(50):
-            step = cho_solve(factor, slope, check_finite=False)
-            promised = float(step @ slope) / 2
-            if promised < tolerance:
+            step = steps.along(slope)
+            if step @ slope / 2 < tolerance:
                 break
-            step = damped(step)
             for shrink in 0.5 ** np.arange(6):
-                tried = points.with_vector(points.vector + shrink * step)
+                tried = points.with_vector(points.vector + shrink * damped(step))
                 lower, new_slope, _ = self.expand(tried, curved=False)
                 if lower < objective:
                     break
             else:
-                if fresh:
-                    break
-                tried, lower, new_slope = points, objective, slope
-            # The curvature is the costly part, so it is taken anew only when it has led astray.
-            fresh = not 0.7 < (objective - lower) / promised < 1.3
-            points, objective, slope = tried, lower, new_slope
-            if fresh:
-                factor = cho_factor(self.expand(points)[2], check_finite=False)
+                break
+            steps.learn(tried.vector - points.vector, slope - new_slope)
+            gained, points, objective, slope = objective - lower, tried, lower, new_slope
+            if gained < tolerance:
+                break
+            if len(steps.history) == MOST_SECANTS:
+                steps = _Steps(self.expand(points)[2])
         return points, objective
+
+
+class _Steps:
+    """Newton steps under a curvature that is corrected by each change of slope (L-BFGS), since a new one is costly."""
+
+    def __init__(self, curvature: np.ndarray) -> None:
+        self._factor = cho_factor(curvature, check_finite=False)
+        self.history: list[tuple[np.ndarray, np.ndarray, float]] = []
+
+    def learn(self, moved: np.ndarray, turned: np.ndarray) -> None:
+        if (bend := float(moved @ turned)) > 1e-9:
+            self.history.append((moved, turned, bend))
+
+    def along(self, slope: np.ndarray) -> np.ndarray:
+        shares = []
+        for moved, turned, bend in reversed(self.history):
+            shares.append(moved @ slope / bend)
+            slope = slope - shares[-1] * turned
+        step = cho_solve(self._factor, slope, check_finite=False)
+        for (moved, turned, bend), share in zip(self.history, reversed(shares), strict=True):
+            step += (share - turned @ step / bend) * moved
+        return step

@@ -21,7 +21,7 @@ from rulewise.mining.priced.softmax import Fitter, Points, damped, log_loss, sco
 
 WIDTH, DEPTH = 6, 4  # of the beam
 MOST_CLASSES = 32  # that one beam search looks at
-MOST_POINTS = 8  # that a new rule is offered
+MOST_POINTS = 8  # that a new rule is offered, or else a tenth of the classes
 
 # A condition must save LEAST_PRICE nats plus SHARE of the loss that is left. To narrow or change a rule it must also
 # save CHANCE, since among the many ways to do that, one gains about so much by luck alone.
@@ -29,6 +29,7 @@ LEAST_PRICE, SHARE, CHANCE = 0.3, 8e-4, 2.0
 POINT_PRICE = 0.35  # of a condition's, with over two classes
 CRISP = 1.3  # the mean square of the points above which the ridge falls
 FEW_ROWS = 500  # of which almost any rule can look crisp
+HANDFUL = 60  # on fewer rows the full ridge would outweigh even a rule without errors
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class VoteSearch(PricedSearch[Card]):
         self, bins: Bins, data: Dataset, penalty: float, budget: Budget, seed: int | None, ridge: float
     ) -> None:
         super().__init__(bins, data, penalty, budget, seed)
+        ridge *= min(1.0, data.n / HANDFUL)
         self.fitter, self._most_ridge = Fitter(data, bins.layout, ridge), ridge
         counts = self.data.class_counts
         self._first_loss = float(counts @ np.log(self.data.n / counts))
@@ -125,12 +127,19 @@ class VoteSearch(PricedSearch[Card]):
         free[weakest(-model.rule_gains(0.0), sizes, excess)] = False
         return self.fitted(card.rules, card.points.values, free)
 
-    def fitted(self, rules: list[Antecedent], values: np.ndarray, free: np.ndarray, tolerance: float = 0.05) -> Card:
+    def fitted(
+        self,
+        rules: list[Antecedent],
+        values: np.ndarray,
+        free: np.ndarray,
+        tolerance: float = 0.05,
+        curvature: np.ndarray | None = None,
+    ) -> Card:
         """The rules that have a `free` point, refitted from `values`."""
         kept = [0, *(np.flatnonzero(free[1:].any(axis=1)) + 1).tolist()]
         rules = [rules[r] for r in kept]
         points = Points(self.bins.matcher(rules), values[kept], free[kept])
-        return Card(rules, *self.fitter.fit(points.with_vector(points.vector), self.price * tolerance))
+        return Card(rules, *self.fitter.fit(points.with_vector(points.vector), self.price * tolerance, curvature))
 
     def _candidates(self, card: Card) -> list[Antecedent]:
         """New antecedents, by a beam search on the residuals. It also starts from parts of the present rules."""
@@ -178,17 +187,19 @@ class VoteSearch(PricedSearch[Card]):
             slope[every.positions] = np.abs(self.fitter.expand(every, curved=False)[1]).round(6)
             slope[:n_old][card.points.free] = 0
             places = np.argsort(np.argsort(-slope, axis=1, kind="stable"), axis=1)
-            free[n_old:] = places[n_old:] < MOST_POINTS
-            free[1:n_old] |= places[1:n_old] == 0
+            free[n_old:] = places[n_old:] < max(MOST_POINTS, self.data.n_classes // 10)
+            free[1:n_old] |= places[1:n_old] <= self.data.n_classes // 50
         return Points(matcher, values, free)
 
     def _stepped(self, card: Card, new: list[Antecedent], drop: bool = True) -> Card:
         """Add and drop what a quadratic model of the loss recommends, or the first part of it that really helps."""
         rules, points = card.rules + new, self._offered(card, new)
-        path = self._path(rules, _Quadratic(self.fitter, points, card.points.free), drop)
+        model = _Quadratic(self.fitter, points, card.points.free)
+        path = self._path(rules, model, drop)
         n = len(path)
         while n:
-            tried = self.fitted(rules, *path[n - 1])
+            values, free = path[n - 1]
+            tried = self.fitted(rules, values, free, curvature=model.curvature_of(free))
             if self.total(tried) < self.total(card) - 1e-6:
                 return tried
             n //= 2
@@ -203,7 +214,7 @@ class VoteSearch(PricedSearch[Card]):
         best, to_add = 0.0, 1 + np.count_nonzero(model.n_points) // 3
         while len(path) < 200:
             present = model.n_points > 0
-            gain = model.rule_gains(self.charge) + np.where(present, prices, -prices)
+            gain = model.rule_gains(self.charge, -prices.max()) + np.where(present, prices, -prices)
             room = self.room([rules[r] for r in np.flatnonzero(present)]) if to_add else 0
             # A much weaker rule waits, since the next pass may well find a better one.
             gain[~present & ((sizes > room) | (gain < 0.3 * best))] = gain[0] = -np.inf
@@ -250,26 +261,38 @@ class _Quadratic:
 
     def __init__(self, fitter: Fitter, points: Points, in_use: np.ndarray) -> None:
         self._points, self._rule = points, points.positions[0]
-        self.active = np.pad(in_use, ((0, len(points.free) - len(in_use)), (0, 0)))[points.positions]
+        self.active = np.vstack([in_use, np.zeros_like(points.free[len(in_use) :])])[points.positions]
         self._members = np.argsort(self._rule, kind="stable")
         self._first = self._rule[self._members].searchsorted(np.arange(len(points.free) + 1))
         self._switched = np.empty(len(self._rule), np.bool_)
-        _, slope, curvature = fitter.expand(points)
-        table = self.table = np.pad(curvature, (0, 1))
-        table[:-1, -1] = table[-1, :-1] = slope + curvature @ points.vector
-        on, off = np.flatnonzero(self.active), np.flatnonzero(np.append(~self.active, True))
-        inverse, across = inv(table[np.ix_(on, on)], check_finite=False), table[np.ix_(on, off)]
+        _, slope, self._curvature = fitter.expand(points)
+        table = self.table = np.empty((len(slope) + 1, len(slope) + 1))
+        table[:-1, :-1] = self._curvature
+        table[:, -1] = table[-1] = np.append(slope + self._curvature @ points.vector, 0)
+        on = np.flatnonzero(self.active)
+        rows = table[on]
+        inverse = inv(rows[:, on], check_finite=False)
+        off = np.flatnonzero(np.append(~self.active, True))
+        across = rows[:, off]
         solved = inverse @ across
-        table[np.ix_(off, off)] -= across.T @ solved
-        table[np.ix_(on, on)], table[np.ix_(on, off)], table[np.ix_(off, on)] = -inverse, solved, solved.T
+        rows[:, on], rows[:, off] = -inverse, solved
+        rest = table[off]
+        rest[:, on] = solved.T
+        rest[:, off] -= across.T @ solved
+        table[on], table[off] = rows, rest
+
+    def curvature_of(self, free: np.ndarray) -> np.ndarray:
+        kept = np.flatnonzero(free[self._points.positions])
+        return self._curvature[kept].take(kept, axis=1)
 
     @property
     def n_points(self) -> np.ndarray:
         return np.bincount(self._rule, self.active, len(self._points.free))
 
-    def rule_gains(self, charge: float) -> np.ndarray:
+    def rule_gains(self, charge: float, hopeless: float = -np.inf) -> np.ndarray:
         gain = np.empty(len(self._points.free))
-        stepwise.rate_rules(self.table, self.active, self._first, self._members, charge, gain, self._switched)
+        rules = self._first, self._members
+        stepwise.rate_rules(self.table, self.active, *rules, charge, hopeless, gain, self._switched)
         return gain
 
     def switch_rule(self, r: int) -> None:
