@@ -1,6 +1,7 @@
 """RuleVote and RuleList, and the search that they share."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -225,6 +226,17 @@ def test_inner_folds_do_not_empty_a_model_of_few_distinct_rows(seed):
     X = pd.DataFrame(rng.integers(0, 3, (600, 2)).astype(str), columns=["a", "b"])
     y = 1.5 * (X.a == "0") - 1.5 * (X.b == "0") + rng.logistic(size=600) > 0
     assert str(rw.RuleVote().fit(X, y)) == str(rw.RuleVote(validate=False).fit(X, y))
+
+
+@both
+def test_columns_that_matter_only_together_are_found(kind):
+    X = pd.DataFrame(product("xyz", repeat=6)).add_prefix("c")
+    assert kind().fit(X, X.c4 == X.c5).score(X, X.c4 == X.c5) == 1
+
+
+def test_a_handful_of_rows_gives_rules():
+    X, y = pd.DataFrame({"sky": ["clear"] * 3 + ["grey"] * 3}), ["out"] * 3 + ["in"] * 3
+    assert rw.RuleVote().fit(X, y).score(X, y) == 1
 
 
 @both

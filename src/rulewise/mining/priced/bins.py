@@ -112,6 +112,18 @@ class Bins:
         members = sum(1 << b for b in found[1:] if b >= 0)
         return j, members if kind == splits.AMONG else self._everything[j] ^ members
 
+    def random_tests(self, random: np.random.Generator, n: int) -> list[Antecedent]:
+        """Antecedents of one test each, on up to `n` different columns: a value, or one side of a central cut."""
+        tests = []
+        for j in random.permutation(len(self.columns))[:n].tolist():
+            named, n_cuts = [b for b, code in enumerate(self.codes[j]) if code >= 0], len(self.edges[j])
+            if len(named) > 1 and self.nominal[j]:
+                tests.append(self.test(j, [splits.AMONG, int(random.choice(named))]))
+            elif len(named) > 1:
+                cut = int(random.integers(n_cuts // 4, n_cuts - n_cuts // 4))
+                tests.append(self.test(j, [int(random.choice([splits.AT_MOST, splits.ABOVE])), cut]))
+        return [(test,) for test in tests]
+
     def joined(self, tests: Iterable[Test]) -> Antecedent | None:
         """The tests in their simplest form, each end of an interval apart; None if that is too long or empty."""
         masks = _by_column(tests)

@@ -44,6 +44,9 @@ class PricedSearch(ABC, Generic[State]):
     def __init__(self, bins: Bins, data: Dataset, penalty: float, budget: Budget, seed: int | None) -> None:
         self.bins, self.data, self.penalty, self.price = bins, data, penalty, penalty
         self.random = np.random.default_rng(seed)
+        self.stuck = False
+        """Whether the last pass gained nothing. The next then starts from random tests, since columns that matter only
+        together give a greedy search no lead."""
         self._limit(budget)
 
     def _new_seed(self) -> int:
@@ -101,6 +104,7 @@ class PricedSearch(ABC, Generic[State]):
             self.data.progress.start("Searching: {:,} rules, {:,} conditions".format(*self.size(state.rules)))
             yield state
             idle = idle + 1 if before - self.total(state) < self.price / 2 + 2e-4 * before else 0
+            self.stuck = idle == 1
             if idle == 2:
                 break
 

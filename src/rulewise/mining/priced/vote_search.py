@@ -145,12 +145,13 @@ class VoteSearch(PricedSearch[Card]):
         """New antecedents, by a beam search on the residuals. It also starts from parts of the present rules."""
         bins, classes = self.bins, np.flatnonzero(self.fitter.classes)
         classes = self.random.permutation(classes)[
-            : np.clip(MOST_CELLS // (2 * WIDTH * bins.first[-1]), 1, MOST_CLASSES)
+            : np.clip(MOST_CELLS // (4 * WIDTH * bins.first[-1]), 1, MOST_CLASSES)
         ]
         channel = np.full(self.data.n_classes, -1)
         channel[classes] = np.arange(len(classes))
         parts = list(dict.fromkeys(stem for rule in card.rules for stem in stems(rule) if stem))
         parts = [parts[i] for i in self.random.permutation(len(parts))[:WIDTH]]
+        parts += bins.random_tests(self.random, 2 * WIDTH) if self.stuck else []
         beam: list[Antecedent] = [()]
         seen, found, room = set(beam), [], self.room(card.rules)
         scale = np.full((len(classes), 3), self.fitter.ridge)
