@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewise.kernels.bits import ONE, ZERO, lowest, match
+from rulewise.kernels.bits import ONE, ZERO, lowest, match, span
 from rulewise.kernels.jit import kernel
 
 TILE = 64  # words at a time, so that the rows' results stay in the cache
@@ -70,20 +70,44 @@ def add_votes(
 
 
 @kernel
-def add_points(bits: np.ndarray, valid: np.ndarray, items: np.ndarray, points: np.ndarray, totals: np.ndarray) -> None:
-    """Add each rule's points for each class to the totals, by class and row, of the rows that it matches."""
+def add_points(
+    bits: np.ndarray,
+    valid: np.ndarray,
+    items: np.ndarray,
+    points: np.ndarray,
+    base: np.ndarray,
+    order: np.ndarray,
+    totals: np.ndarray,
+    winner: np.ndarray,
+) -> None:
+    """Add to `base` the points, by class, of the rules that each row matches.
+
+    Writes the row's `winner`, the first of the highest in `order`, and its `totals` by class unless they are empty.
+    """
+    size = 8 if valid.size > 1 else 1  # words at a time
     rows = np.empty(valid.size, np.uint64)
-    for low in range(0, valid.size, TILE):
-        high = min(low + TILE, valid.size)
+    sums, top = np.empty((base.size, 64 * size), np.int64), np.zeros(64 * size, np.int64)
+    for low in range(0, valid.size, size):
+        high = min(low + size, valid.size)
+        for c in range(base.size):
+            start = base[c]
+            for i in span(0, 64 * size):
+                sums[c, i] = start
         for r in range(items.shape[0]):
-            if not match(bits, items[r], valid, low, high, rows):
-                continue
-            for c in range(points.shape[1]):
-                value, total = points[r, c], totals[c]
-                if value == 0:
-                    continue
-                for w in range(low, high):
-                    word = rows[w]
-                    while word:
-                        total[np.uint64(64 * w + lowest(word))] += value
-                        word &= word - ONE
+            if match(bits, items[r], valid, low, high, rows):
+                for c in span(0, base.size):
+                    value = points[r, c]
+                    for w in span(low, high if value else low):
+                        word, at = rows[w], np.uint64(64) * (w - np.uint64(low))
+                        for b in span(0, 64):
+                            sums[c, at + b] += value if word >> b & ONE else 0
+        best = winner[64 * low : 64 * high]
+        for c in order:
+            own, first = sums[c], c == order[0]
+            for i in span(0, best.size):
+                ahead = first | (own[i] > top[i])
+                top[i], best[i] = own[i] if ahead else top[i], c if ahead else best[i]
+            if totals.size:
+                out = totals[c, 64 * low : 64 * high]
+                for i in span(0, out.size):
+                    out[i] = own[i]

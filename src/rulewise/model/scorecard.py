@@ -67,14 +67,20 @@ class Scorecard(Model):
         """How many points the rules give that are not zero."""
         return int(np.count_nonzero(self.points))
 
+    def _added(self, cells: Cells, totals: np.ndarray) -> np.ndarray:
+        winner = np.zeros(64 * cells.valid.size, np.int64)
+        card = self.table.items, self.points, self.base, self.schema.sorted_classes
+        add_points(self.bits(cells), cells.valid, *card, totals, winner)
+        return winner[: cells.n]
+
     def totals(self, cells: Cells) -> np.ndarray:
         """Rows by classes."""
-        totals = np.repeat(self.base[:, None], 64 * cells.valid.size, axis=1)
-        add_points(self.bits(cells), cells.valid, self.table.items, self.points, totals)
+        totals = np.empty((len(self.base), 64 * cells.valid.size), np.int64)
+        self._added(cells, totals)
         return totals[:, : cells.n].T
 
     def decide(self, cells: Cells) -> np.ndarray:
-        return self.choose(self.totals(cells)) if self.costs is None else super().decide(cells)
+        return self._added(cells, np.empty((0, 0), np.int64)) if self.costs is None else super().decide(cells)
 
     def probabilities(self, cells: Cells) -> np.ndarray:
         totals = self.totals(cells)

@@ -216,14 +216,14 @@ class ListSearch(PricedSearch[Draft]):
         """Where to look for new rules, drawn by the loss there: an antecedent, a place in the list and a class."""
         n_rules, starts = len(draft.rules), []
         loss = (draft.counts * self._row_losses(draft.counts)).ravel()
-        n = max(2, min(8 + n_rules // 4, MOST_CELLS // (2 * self.bins.first[-1])))
-        blind = self.bins.random_tests(self.random, n) if self.stuck else []
+        n = max(2, min(8 + n_rules // 4, MOST_CELLS // (4 * self.bins.first[-1])))
+        blind = self.bins.random_tests(self.random, 3 * n) if self.stuck else []
         for i, cell in enumerate(self.random.choice(len(loss), n, p=loss / loss.sum()).tolist()):
             leaf, c = divmod(cell, self.data.n_classes)
             parents = stems(draft.rules[leaf]) if leaf < n_rules and i % 3 == 2 else [()]
             place = leaf if i % 3 else int(self.random.integers(leaf + 1)) * (i % 2)
             starts.append((parents[self.random.integers(len(parents))], place, c))
-            starts += [(blind[i % len(blind)], leaf, c)] if blind else []
+            starts += [(blind[k % len(blind)], leaf, c) for k in range(3 * i, 3 * i + 3) if blind]
         return list(dict.fromkeys(starts))
 
     def _candidates(self, draft: Draft) -> list[Antecedent]:
