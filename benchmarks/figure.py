@@ -1,4 +1,4 @@
-"""Draw accuracy against size from the suite study: python -m benchmarks.figure RESULTS.csv PEERS.csv OUT.png
+"""The manual's table and plot, from the suite study: python -m benchmarks.figure RESULTS.csv PEERS.csv OUT.png
 
 PEERS.csv has the columns data, classifier, accuracy and conditions. A peer without conditions is drawn as a ceiling.
 """
@@ -9,12 +9,29 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
+import rulewise as rw
+from benchmarks.common import print_table
+
 CURVES = {"RuleVote": "#0b62a4", "RuleList": "#d1610a"}
 CLASSICS = ["CBA", "CMAR", "CPAR"]
 NAMES = {"CART32": "CART, 32 leaves", "FIGS20": "FIGS, 20 splits", "HistGradientBoosting": "Gradient boosting"}
 
 
+def summarize(results):
+    rows = []
+    for name, kind in rw.algorithms().items():
+        runs = results[results["algorithm"] == name]
+        mean, streams = runs.mean(numeric_only=True), not kind.in_memory
+        shares = [f"{100 * mean[measure]:.1f}" for measure in ("accuracy", "balanced_accuracy")]
+        size = ["" if pd.isna(mean[measure]) else round(mean[measure]) for measure in ("rules", "conditions")]
+        seconds = float(mean["fit_seconds"] * runs["dataset"].nunique())
+        rows.append([f"`{name}`", *shares, *size, seconds, round(runs["rounds"].median()) if streams else "in memory"])
+    rows.sort(key=lambda row: -float(row[1]))
+    print_table(["Classifier", "Accuracy %", "Balanced %", "Rules", "Conditions", "Fit s", "Rounds"], rows)
+
+
 def main(results, peers, out):
+    summarize(pd.read_csv(results))
     columns = ["conditions", "accuracy"]
     ours = pd.read_csv(results).groupby("algorithm")[columns].mean()
     others = pd.read_csv(peers).groupby("classifier")[columns].mean().rename(NAMES)

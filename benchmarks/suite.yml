@@ -4,7 +4,7 @@
 name: Every classifier at its defaults on the suite
 datasets: "*.csv.gz"
 validation: {folds: 5, split: row_number}
-measures: [accuracy, balanced_accuracy, auc, rules, conditions, fit_seconds]
+measures: [accuracy, balanced_accuracy, auc, rules, conditions, rounds, fit_seconds]
 algorithms:
   - RuleVote
   - RuleList

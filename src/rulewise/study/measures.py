@@ -39,6 +39,7 @@ MEASURES = {
     "rules": Measure("Rules", False, ",.1f"),
     "mean_length": Measure("Mean rule length", False, ".2f"),
     "conditions": Measure("Conditions", False, ",.1f"),
+    "rounds": Measure("Rounds", False, ",.0f"),
     "fit_seconds": Measure("Fit time", False, ",.1f", "ms"),
     "predict_seconds": Measure("Predict time", False, ",.1f", "ms"),
 }

@@ -18,7 +18,7 @@ from rulewise.study.plan import Plan
 from rulewise.study.runs import Outcome, Run
 from rulewise.study.store import to_json, versions
 
-WHOLE = ("seed", "rules", "conditions", "train_rows", "test_rows")
+WHOLE = ("seed", "rules", "conditions", "rounds", "train_rows", "test_rows")
 
 
 @dataclass(repr=False)
