@@ -96,14 +96,15 @@ class PricedSearch(ABC, Generic[State]):
         return spare if n_rules + 1 <= self._room.rules else min(spare, 0 if n_rules <= self._room.rules else -1)
 
     def passes(self, state: State) -> Iterator[State]:
-        """The state after each pass, until two in a row have gained next to nothing."""
+        """The state after each pass, until two in a row have gained next to nothing for a model of its size."""
         idle = 0
         for _ in range(MOST_PASSES):
             self.price = self.penalty * self.fair_price(state)
             before, state = self.total(state), self.improved(state)
             self.data.progress.start("Searching: {:,} rules, {:,} conditions".format(*self.size(state.rules)))
             yield state
-            idle = idle + 1 if before - self.total(state) < self.price / 2 + 2e-4 * before else 0
+            little = self.price * max(0.5, self.size(state.rules)[1] / 40 - 1) + 2e-4 * before
+            idle = idle + 1 if before - self.total(state) < little else 0
             self.stuck = idle == 1
             if idle == 2:
                 break

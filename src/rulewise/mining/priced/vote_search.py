@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import inv
 
 from rulewise import threads
 from rulewise.engines.block import Block
@@ -16,8 +15,9 @@ from rulewise.engines.dataset import Dataset
 from rulewise.kernels import logistic, splits, stepwise
 from rulewise.kernels.logistic import FINE
 from rulewise.mining.priced.bins import Antecedent, Bins, Matcher
+from rulewise.mining.priced.quadratic import Quadratic
 from rulewise.mining.priced.search import MOST_CELLS, Budget, PricedSearch, stems, weakest
-from rulewise.mining.priced.softmax import Fitter, Points, damped, log_loss, scored
+from rulewise.mining.priced.softmax import Fitter, Points, log_loss, scored
 
 WIDTH, DEPTH = 6, 4  # of the beam
 MOST_CLASSES = 32  # that one beam search looks at
@@ -122,7 +122,7 @@ class VoteSearch(PricedSearch[Card]):
         return self._retuned(self._stepped(card, self._candidates(card) if self.room(card.rules) >= 1 else []))
 
     def weakened(self, card: Card, sizes: np.ndarray, excess: float) -> Card:
-        model = _Quadratic(self.fitter, card.points, card.points.free)
+        model = Quadratic(self.fitter, card.points, card.points.free)
         free = card.points.free.copy()
         free[weakest(-model.rule_gains(0.0), sizes, excess)] = False
         return self.fitted(card.rules, card.points.values, free)
@@ -195,7 +195,7 @@ class VoteSearch(PricedSearch[Card]):
     def _stepped(self, card: Card, new: list[Antecedent], drop: bool = True) -> Card:
         """Add and drop what a quadratic model of the loss recommends, or the first part of it that really helps."""
         rules, points = card.rules + new, self._offered(card, new)
-        model = _Quadratic(self.fitter, points, card.points.free)
+        model = Quadratic(self.fitter, points, card.points.free)
         path = self._path(rules, model, drop)
         n = len(path)
         while n:
@@ -208,7 +208,7 @@ class VoteSearch(PricedSearch[Card]):
         began_by_dropping = bool(path) and path[0][1].sum() < card.points.free.sum()
         return self._stepped(card, new, drop=False) if began_by_dropping else card
 
-    def _path(self, rules: list[Antecedent], model: "_Quadratic", drop: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _path(self, rules: list[Antecedent], model: Quadratic, drop: bool) -> list[tuple[np.ndarray, np.ndarray]]:
         """The values and free points after each of a series of greedy steps."""
         prices, sizes = np.array([self._price_of(rule) for rule in rules]), np.array([*map(self.bins.size, rules)])
         path: list[tuple[np.ndarray, np.ndarray]] = []
@@ -255,58 +255,3 @@ class VoteSearch(PricedSearch[Card]):
                 return tried
             changes = changes[: len(changes) // 2]
         return card
-
-
-class _Quadratic:
-    """The loss near some points, of which those `in_use` are active. See `kernels.stepwise`."""
-
-    def __init__(self, fitter: Fitter, points: Points, in_use: np.ndarray) -> None:
-        self._points, self._rule = points, points.positions[0]
-        self.active = np.vstack([in_use, np.zeros_like(points.free[len(in_use) :])])[points.positions]
-        self._members = np.argsort(self._rule, kind="stable")
-        self._first = self._rule[self._members].searchsorted(np.arange(len(points.free) + 1))
-        self._switched = np.empty(len(self._rule), np.bool_)
-        _, slope, self._curvature = fitter.expand(points)
-        table = self.table = np.empty((len(slope) + 1, len(slope) + 1))
-        table[:-1, :-1] = self._curvature
-        table[:, -1] = table[-1] = np.append(slope + self._curvature @ points.vector, 0)
-        on = np.flatnonzero(self.active)
-        rows = table[on]
-        inverse = inv(rows[:, on], check_finite=False)
-        off = np.flatnonzero(np.append(~self.active, True))
-        across = rows[:, off]
-        solved = inverse @ across
-        rows[:, on], rows[:, off] = -inverse, solved
-        rest = table[off]
-        rest[:, on] = solved.T
-        rest[:, off] -= across.T @ solved
-        table[on], table[off] = rows, rest
-
-    def curvature_of(self, free: np.ndarray) -> np.ndarray:
-        kept = np.flatnonzero(free[self._points.positions])
-        return self._curvature[kept].take(kept, axis=1)
-
-    @property
-    def n_points(self) -> np.ndarray:
-        return np.bincount(self._rule, self.active, len(self._points.free))
-
-    def rule_gains(self, charge: float, hopeless: float = -np.inf) -> np.ndarray:
-        gain = np.empty(len(self._points.free))
-        rules = self._first, self._members
-        stepwise.rate_rules(self.table, self.active, *rules, charge, hopeless, gain, self._switched)
-        return gain
-
-    def switch_rule(self, r: int) -> None:
-        """Add or drop a rule, as the last call of `rule_gains` planned it."""
-        stepwise.sweep(self.table, np.flatnonzero(self._switched & (self._rule == r)), self.active)
-
-    def point_gains(self, charge: float) -> np.ndarray:
-        """For adding or dropping one point of a rule that stays."""
-        gain = self.table[:-1, -1] ** 2 / (2 * self.table.diagonal()[:-1]) + np.where(self.active, charge, -charge)
-        return np.where((self._rule == 0) | (self.n_points[self._rule] <= self.active), -np.inf, gain)
-
-    def solution(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values, no further from the start than the model can be trusted, and which of them are free."""
-        free, start = np.zeros_like(self._points.free), self._points.vector * self.active
-        free[self._points.positions] = self.active
-        return self._points.with_vector(start + damped(self.table[:-1, -1] * self.active - start)).values, free
