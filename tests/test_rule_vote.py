@@ -234,6 +234,12 @@ def test_columns_that_matter_only_together_are_found(kind):
     assert kind().fit(X, X.c4 == X.c5).score(X, X.c4 == X.c5) == 1
 
 
+def test_a_tight_limit_is_spent_on_short_rules():
+    X = pd.DataFrame(np.random.default_rng(0).random((3000, 4)))
+    y = (X > 0.5) @ [1, 2, 4, 8]
+    assert rw.RuleVote(max_conditions=6).fit(X, y).score(X, y) > 0.9
+
+
 def test_a_handful_of_rows_gives_rules():
     X, y = pd.DataFrame({"sky": ["clear"] * 3 + ["grey"] * 3}), ["out"] * 3 + ["in"] * 3
     assert rw.RuleVote().fit(X, y).score(X, y) == 1

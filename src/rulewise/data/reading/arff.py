@@ -82,6 +82,9 @@ def _read_all(reader: "_QuickReader", numbered: Iterator[tuple[int, bytes]]) -> 
     """Threads take turns to read a piece from the file, and parse it while another reads."""
     done: dict[int, Piece | RulewiseError] = {}
     start = list(islice(numbered, 2))
+    if len(start) == 1 and (half := len(start[0][1]) // 2) > 2**18:  # worth a second thread
+        line, text = start[0]
+        start = list(pieces(iter([text[:half], text[half:]]), line))
     queue, turn = enumerate(chain(start, numbered)), Lock()
     size, stopped = 0, False
 

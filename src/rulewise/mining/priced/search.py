@@ -44,6 +44,7 @@ class PricedSearch(ABC, Generic[State]):
     def __init__(self, bins: Bins, data: Dataset, penalty: float, budget: Budget, seed: int | None) -> None:
         self.bins, self.data, self.penalty, self.price = bins, data, penalty, penalty
         self.random = np.random.default_rng(seed)
+        self.surcharge = 0.0  # the part of the price that stands for a lack of room
         self.stuck = False
         """Whether the last pass gained nothing. The next then starts from random tests, since columns that matter only
         together give a greedy search no lead."""
@@ -99,7 +100,7 @@ class PricedSearch(ABC, Generic[State]):
         """The state after each pass, until two in a row have gained next to nothing for a model of its size."""
         idle = 0
         for _ in range(MOST_PASSES):
-            self.price = self.penalty * self.fair_price(state)
+            self.price = self.surcharge + self.penalty * self.fair_price(state)
             before, state = self.total(state), self.improved(state)
             self.data.progress.start("Searching: {:,} rules, {:,} conditions".format(*self.size(state.rules)))
             yield state
@@ -149,16 +150,24 @@ class PricedSearch(ABC, Generic[State]):
             states = [new or old for new, old in zip(grown, states, strict=True)]
 
     def run(self, validate: bool) -> State:
-        state = self.empty()
+        state, allowed = self.empty(), self.budget.conditions
         if self.data.n_classes == 1 or not self.bins.columns or not min(self.budget.rules, self.budget.conditions):
             return state
         # With many rows the price alone is above what the best of all tests gains by chance.
         if validate and self.penalty * self.fair_price(state) < math.log(self.bins.first[-1]):
-            self._limit(replace(self.budget, conditions=min(self.budget.conditions, self._safe_size())))
-        state = self.settled(state)
+            self._limit(replace(self.budget, conditions=min(allowed, self._safe_size())))
+        grown = [self.settled(state)]
+        if (size := self.size(grown[0].rules)[1]) > allowed:
+            # Under a tight limit a condition is dear, and several short rules may do more than a long one.
+            self.surcharge = 0.6 * (self.total(state) - self.total(grown[0])) / size
+            grown.append(self.settled(grown[0]))
+            self.surcharge = 0.0
         self._room = self.budget
-        if self.room(state.rules) >= 0:
-            return state
+        if self.room(grown[0].rules) >= 0:
+            return grown[0]
+        return min(map(self._cut_back, grown), key=lambda cut: self.loss_on(cut, self.data))
+
+    def _cut_back(self, state: State) -> State:
         while self.room(state.rules) < 0:
             n_rules, n_conditions = self.size(state.rules)
             if n_conditions > self.budget.conditions:
