@@ -58,7 +58,7 @@ def test_a_scan_gives_what_a_frame_gives_with_new_and_missing_classes_and_weight
 def test_rows_of_other_classes_alone_are_refused():
     X, y = mixed(50)
     with pytest.raises(rw.RulewiseError, match="no row has one of the model's classes"):
-        rw.evaluate(rw.CBA().fit(X, y), X, y.str.upper())
+        rw.evaluate(rw.CBA().fit(X, y), X, "other " + y)
 
 
 def test_cross_validation_never_tests_on_training_rows():

@@ -350,3 +350,11 @@ def test_public_files_read_as_pandas_reads_them_and_without_a_warning():
             table = rw.read_table(path)
         expected = pd.read_csv(path, keep_default_na=False, na_values=[""])
         pd.testing.assert_frame_equal(table, expected, check_dtype=False)
+
+
+def test_a_value_in_other_letter_case_finds_the_only_one_like_it(tmp_path):
+    known = pd.DataFrame({"v": ["Köln", "Aa", "AA", "b"]})
+    path = tmp_path / "new.csv"
+    path.write_text("v,w\nKÖLN,1\nköln.,1\nAA,1\naa,1\nB,1\n", encoding="utf-8")
+    with pytest.warns(rw.RulewiseWarning, match="'aa'"):
+        assert list(rw.read_table(path, like=known).v) == ["Köln", "Köln", "AA", "aa", "B"]

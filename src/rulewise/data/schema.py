@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from rulewise.data.table import Column, Table, Value, plain, sort_key, spelled
+from rulewise.data.table import Column, Table, Value, likeness, plain, sort_key, spelled
 from rulewise.errors import RulewiseError, listing, unknown
 from rulewise.kernels.encode import take_codes
 from rulewise.kernels.jit import frozen
@@ -47,6 +47,14 @@ class Feature:
         return codes
 
     @cached_property
+    def _codes_by_likeness(self) -> dict[str, int]:
+        codes: dict[str, int] = {}
+        for code, value in enumerate(self.values):
+            if isinstance(value, str):
+                codes[likeness(value)] = UNSEEN if likeness(value) in codes else code
+        return codes
+
+    @cached_property
     def _is_text(self) -> bool:
         return all(isinstance(value, str) for value in self.values)
 
@@ -54,19 +62,24 @@ class Feature:
         """A nominal value's position, or UNSEEN.
 
         The number 1 finds the text "1" or "01" and the other way round. Text finds another spelling of the same
-        number or truth value among text only if `respell`, which is for cells that come from a file.
+        number or truth value among text, or the one value that is like it, only if `respell`, which is for cells that
+        come from a file.
         """
         code = self._codes.get(value)
         if code is not None:
             return code
         if isinstance(value, str) and self._is_text and not respell:
             return UNSEEN
-        return self._codes_by_meaning.get(_meaning(value), UNSEEN)
+        code = self._codes_by_meaning.get(_meaning(value), UNSEEN)
+        if code == UNSEEN and respell and isinstance(value, str):
+            return self._codes_by_likeness.get(likeness(value), UNSEEN)
+        return code
 
     def keeping(self, codes: Iterable[int]) -> list[int]:
         """These codes, and those of other spellings of the same values, which must stay apart from them."""
-        meanings = {_meaning(self.values[code]) for code in codes}
-        return [code for code, value in enumerate(self.values) if _meaning(value) in meanings]
+        keys = [likeness(key) if isinstance(key, str) else key for key in map(_meaning, self.values)]
+        wanted = {keys[code] for code in codes}
+        return [code for code, key in enumerate(keys) if key in wanted]
 
     def cell(self, value: Any) -> float:
         """One cell as rules compare it: a number, seconds since 1970, or a code."""

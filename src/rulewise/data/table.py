@@ -1,5 +1,6 @@
 """One view of every kind of frame: named columns, each converted only when it is asked for."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -200,6 +201,12 @@ def plain(value: Any) -> Value:
 def spelled(value: Value) -> str:
     """A value as text; a whole float has no decimal point."""
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def likeness(text: str) -> str:
+    """Text without its letter case, width or closing full stop. A single letter is a code, and keeps its case."""
+    text = unicodedata.normalize("NFKC", text).strip()
+    return (text.removesuffix(".") if text[-2:-1].isalnum() else text).casefold() if len(text) > 1 else text
 
 
 def sort_key(value: Value) -> tuple[bool, Value]:

@@ -1,7 +1,5 @@
 """Deciding from a column's cells whether it holds numbers, dates or text, and which way they are written."""
 
-import re
-import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,6 +23,7 @@ from rulewise.data.reading.numbers import (
     shown_mark,
 )
 from rulewise.data.reading.options import Kind, Options, shown, warn
+from rulewise.data.table import likeness
 from rulewise.errors import RulewiseError
 
 SAMPLE = 100  # cells that show whether a column is worth parsing
@@ -168,17 +167,13 @@ def _text(name: str, cells: pa.ChunkedArray, reading: Reading, quiet: bool) -> R
     if quiet or (reading.stated and reading.feature is None):
         return reading
     known = [value for value in reading.feature.values if isinstance(value, str)] if reading.feature else []
-    seen = {_likeness(value): tidy(value) for value in known}
+    seen = {likeness(value): tidy(value) for value in known}
     for value in values:
-        other = seen.setdefault(_likeness(value), value)
-        if other != value and len(value) > 1 and (not reading.feature or reading.feature.code(value, True) < 0):
+        other = seen.setdefault(likeness(value), value)
+        if other != value and (not reading.feature or reading.feature.code(value, True) < 0):
             warn(f"column {shown(name)} has {shown(value)}, which counts as another value than {shown(other)}")
             break
     return reading
-
-
-def _likeness(value: str) -> str:
-    return re.sub(r"(?<=\w)\.$", "", unicodedata.normalize("NFKC", value).casefold().strip())
 
 
 def _settle(grid: Grid, findings: dict[str, _Finding], separator: str, spare: Collection[str]) -> None:

@@ -102,7 +102,7 @@ class PricedSearch(ABC, Generic[State]):
         for _ in range(MOST_PASSES):
             self.price = self.surcharge + self.penalty * self.fair_price(state)
             before, state = self.total(state), self.improved(state)
-            self.data.progress.start("Searching: {:,} rules, {:,} conditions".format(*self.size(state.rules)))
+            self.data.progress.start("Searching: {:,} rule(s), {:,} condition(s)".format(*self.size(state.rules)))
             yield state
             little = self.price * max(0.5, self.size(state.rules)[1] / 40 - 1) + 2e-4 * before
             idle = idle + 1 if before - self.total(state) < little else 0
