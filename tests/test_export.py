@@ -223,3 +223,8 @@ def test_the_command_picks_the_format_and_never_overwrites_the_model(tmp_path, m
     for wrong in (["-o", "m.json"], ["--format", "pdf"], ["--format", "pmml", "--dialect", "spark"]):
         assert run(["export", "m.json", *wrong]) == 1
     assert rw.load("m.json").to_sql() == model.to_sql()
+
+
+def test_what_spark_could_not_parse_is_refused():
+    with pytest.raises(rw.RulewiseError, match=r"characters, and the limit .* Python"):
+        random_model("blend", 5, n_rules=700).to_sql("spark")

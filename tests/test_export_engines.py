@@ -18,9 +18,9 @@ ROWS = awkward_rows()
 EXPORTING = [name for name in BUILT_IN if name != "LazyAC"]
 
 
-def random_models(way):
+def random_models(way, most=700):
     models = [random_model(way, seed, costs=seed > 1, fuzzy_dates=True) for seed in range(4)]
-    return [*models, random_model(way, 5, n_rules=700)]
+    return [*models, random_model(way, 5, n_rules=most)]
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +112,7 @@ def test_classifiers_in_spark(in_spark, name):
 @pytest.mark.parametrize("way", WAYS)
 def test_ways_in_spark(in_spark, way, monkeypatch):
     monkeypatch.setattr(sql, "ALWAYS_PLAIN", 10_000)
-    for model in random_models(way)[2:]:
+    for model in random_models(way, 110)[2:]:
         assert in_spark(model.to_sql("spark"), ROWS) == model.predict(ROWS).tolist()
 
 

@@ -27,6 +27,7 @@ MOST_STEPS = 1_600  # PostgreSQL's limit on the columns of a query is 1,664
 LONGEST_ORDERED = 300  # terms of a sum that may not be regrouped; DuckDB and SQLite allow a depth of 1,000
 ALWAYS_PLAIN = 100_000  # characters up to which repeating steps is better than a subquery
 LONGEST_COMPILED = 5_000  # characters; Spark takes minutes to compile a long CASE, but interprets one in zip_with
+LONGEST_PARSED = 1_000_000  # characters; past that, Spark's parser takes minutes and gigabytes
 STEP = re.compile("\x01\x00(\\d+)\x00")  # where a step is used, until it is known how; no name or value has a null
 
 
@@ -72,6 +73,8 @@ class _Writer:
             (scored if self.steps else direct).append((self.term(case.test, bare=True), self.label(case.outcome)))
         text = _case(direct, self.resolved(_case(scored, self.label(self.decision.default))))
         if isinstance(self.dialect, Spark) and len(text) > LONGEST_COMPILED:
+            if len(text) > LONGEST_PARSED:
+                raise cannot("Spark SQL", f"it needs {len(text):,} characters, and the limit is {LONGEST_PARSED:,}")
             return f"zip_with(array(0), array(0), ({self.prefix}a, {self.prefix}b) ->\n{text})[0]"
         return text
 
