@@ -17,6 +17,7 @@ from rulewise.mining.priced.bins import Antecedent, Bins
 MOST_CELLS = 2**22  # of the histograms or counts in one round's answer
 MOST_PASSES = 300
 N_FOLDS = 4
+SAFE = 0.7  # a held-out loss that has fallen to this share of its start will not climb most of the way back
 FEWEST_HELD_OUT = 250  # fewer distinct rows cannot tell one size from another
 
 
@@ -139,6 +140,8 @@ class PricedSearch(ABC, Generic[State]):
             # Held-out loss is noisy, and rises with mere overconfidence while accuracy still improves. So a rise
             # counts only if it is clear, and gives back most of what was gained.
             least = min(losses)
+            if least < SAFE * losses[0]:
+                return math.inf
             rise = (
                 (losses[-1] - least)
                 / math.sqrt(repeats * (least + 1))
