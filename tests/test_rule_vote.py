@@ -240,6 +240,16 @@ def test_a_tight_limit_is_spent_on_short_rules():
     assert rw.RuleVote(max_conditions=6).fit(X, y).score(X, y) > 0.9
 
 
+@both
+def test_wrong_labels_among_many_idle_columns_are_not_learned(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 50))
+    y = (X[:, 0] + X[:, 1] > 0) ^ (rng.random(len(X)) < 0.1)
+    checked, free = (kind(validate=validate).fit(X[:1000], y[:1000]) for validate in (True, False))
+    assert 2 * checked.rules_.n_conditions < free.rules_.n_conditions
+    assert checked.score(X[1000:], y[1000:]) > free.score(X[1000:], y[1000:])
+
+
 def test_a_handful_of_rows_gives_rules():
     X, y = pd.DataFrame({"sky": ["clear"] * 3 + ["grey"] * 3}), ["out"] * 3 + ["in"] * 3
     assert rw.RuleVote().fit(X, y).score(X, y) == 1

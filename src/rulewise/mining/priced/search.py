@@ -17,7 +17,7 @@ from rulewise.mining.priced.bins import Antecedent, Bins
 MOST_CELLS = 2**22  # of the histograms or counts in one round's answer
 MOST_PASSES = 300
 N_FOLDS = 4
-SAFE = 0.7  # a held-out loss that has fallen to this share of its start will not climb most of the way back
+SAFE = 0.4  # a held-out loss that has fallen to this share of its start leaves too little noise to be misled by
 FEWEST_HELD_OUT = 250  # fewer distinct rows cannot tell one size from another
 
 
@@ -137,16 +137,10 @@ class PricedSearch(ABC, Generic[State]):
                 sum(s.loss_on(state, rows) for s, state, rows in zip(searches, states, held_out, strict=True))
             )
             sizes.append(np.mean([self.size(state.rules)[1] for state in states]))
-            # Held-out loss is noisy, and rises with mere overconfidence while accuracy still improves. So a rise
-            # counts only if it is clear, and gives back most of what was gained.
             least = min(losses)
             if least < SAFE * losses[0]:
                 return math.inf
-            rise = (
-                (losses[-1] - least)
-                / math.sqrt(repeats * (least + 1))
-                * (losses[-1] - least > 0.75 * (losses[0] - least))
-            )
+            rise = (losses[-1] - least) / math.sqrt(repeats * (least + 1))  # in units of about its own noise
             grown = [next(path, None) for path in paths] if rise < 3 else []
             if not any(grown):
                 return math.ceil(1.25 * sizes[losses.index(least)]) if rise > 1 else math.inf  # all rows bear more
