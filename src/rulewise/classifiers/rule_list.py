@@ -19,6 +19,6 @@ class RuleList(SizedClassifier):
         weighed = by_cost(data, self.costs)
         bins = self._bins(weighed)
         draft = ListSearch(bins, weighed, self.penalty, self._budget, self.random_state).run(self.validate)
-        counts = captured(bins.rules(draft.rules, [0] * len(draft.rules)), data)
+        counts = draft.counts if weighed is data else captured(bins.rules(draft.rules, [0] * len(draft.rules)), data)
         rules = bins.rules(draft.rules, majority(counts[:-1], data.class_counts).tolist())
         return FirstMatch.fit(recount(rules, data), data, prior=prior(data), chained=True)

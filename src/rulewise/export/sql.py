@@ -72,11 +72,11 @@ class _Writer:
                 self.apart |= step.apart
             (scored if self.steps else direct).append((self.term(case.test, bare=True), self.label(case.outcome)))
         text = _case(direct, self.resolved(_case(scored, self.label(self.decision.default))))
-        if isinstance(self.dialect, Spark) and len(text) > LONGEST_COMPILED:
-            if len(text) > LONGEST_PARSED:
-                raise cannot("Spark SQL", f"it needs {len(text):,} characters, and the limit is {LONGEST_PARSED:,}")
-            return f"zip_with(array(0), array(0), ({self.prefix}a, {self.prefix}b) ->\n{text})[0]"
-        return text
+        if not isinstance(self.dialect, Spark) or len(text) <= LONGEST_COMPILED:
+            return text
+        if len(text) > LONGEST_PARSED:
+            raise cannot("Spark SQL", f"it needs {len(text):,} characters, and the limit is {LONGEST_PARSED:,}")
+        return f"zip_with(array(0), array(0), ({self.prefix}a, {self.prefix}b) ->\n{text})[0]"
 
     def label(self, c: int) -> str:
         label = self.decision.label(c)

@@ -51,6 +51,11 @@ class PricedSearch(ABC, Generic[State]):
         together give a greedy search no lead."""
         self._limit(budget)
 
+    @property
+    def plain_price(self) -> float:
+        """The price without the `surcharge`, for what takes no room."""
+        return self.price - self.surcharge
+
     def _new_seed(self) -> int:
         return int(self.random.integers(2**32))
 
@@ -119,9 +124,8 @@ class PricedSearch(ABC, Generic[State]):
         data, layout = self.data, self.bins.layout
         entropy = float(data.class_counts @ np.log(data.n / data.class_counts))
         searches, held_out, repeats = [], [], max(1.0, data.n / effective_rows(data, layout))
-        for number in range(
-            min(N_FOLDS, math.ceil(2000 * repeats / entropy))
-        ):  # one fold of many rows is evidence enough
+        n_folds = min(N_FOLDS, math.ceil(2000 * repeats / entropy))  # one fold of many rows is evidence enough
+        for number in range(n_folds):
             training = Fold(data, layout, number, N_FOLDS, held_out=False)
             if np.count_nonzero(training.class_counts) > 1 and training.n < data.n:
                 training.class_counts = np.maximum(training.class_counts, 1e-3)  # a class may be all held out

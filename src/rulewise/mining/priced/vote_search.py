@@ -100,7 +100,7 @@ class VoteSearch(PricedSearch[Card]):
     @property
     def charge(self) -> float:
         """The price of a point."""
-        return (self.price - self.surcharge) * POINT_PRICE if self.data.n_classes > 2 else 0.0
+        return self.plain_price * POINT_PRICE if self.data.n_classes > 2 else 0.0
 
     def _price_of(self, rule: Antecedent) -> float:
         return (self.price + CHANCE) * self.bins.size(rule) - CHANCE if rule else 0.0
@@ -139,10 +139,7 @@ class VoteSearch(PricedSearch[Card]):
         kept = [0, *(np.flatnonzero(free[1:].any(axis=1)) + 1).tolist()]
         rules = [rules[r] for r in kept]
         points = Points(self.bins.matcher(rules), values[kept], free[kept])
-        return Card(
-            rules,
-            *self.fitter.fit(points.with_vector(points.vector), (self.price - self.surcharge) * tolerance, curvature),
-        )
+        return Card(rules, *self.fitter.fit(points.with_vector(points.vector), self.plain_price * tolerance, curvature))
 
     def _candidates(self, card: Card) -> list[Antecedent]:
         """New antecedents, by a beam search on the residuals. It also starts from parts of the present rules."""
