@@ -145,7 +145,7 @@ def test_losing_a_task_manager_never_hangs(cluster, on_flink, tmp_path, monkeypa
     expected, folder = saved(rw.CBA(), rows()), write_parts(rows(), tmp_path)
 
     def kill_the_busy_one(data):
-        sessions = subprocess.run(["ps", "-eo", "sid,args"], capture_output=True, text=True, check=True).stdout
+        sessions = subprocess.check_output(["ps", "-ww", "-eo", "sid,args"], text=True)  # -ww: never cut at COLUMNS
         busy = {int(line.split()[0]) for line in sessions.splitlines() if "beam_boot" in line}
         (victim,) = [manager for manager in cluster.task_managers if manager.pid in busy]
         os.killpg(victim.pid, signal.SIGKILL)
