@@ -13,6 +13,7 @@ from rulewise.data.writing import write_table
 from rulewise.errors import RulewiseError, unknown
 from rulewise.files import write_text
 from rulewise.study import statistics, tables
+from rulewise.study.latex import to_latex
 from rulewise.study.measures import MEASURES
 from rulewise.study.plan import Plan
 from rulewise.study.runs import Outcome, Run
@@ -114,7 +115,7 @@ class Results:
         return self.sheets.markdown()
 
     def to_latex(self) -> str:
-        return self.sheets.latex()
+        return to_latex(self.sheets)
 
     def to_html(self) -> str:
         """The report: one page that needs no other file."""

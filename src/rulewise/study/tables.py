@@ -1,7 +1,6 @@
-"""A study's tables, made once and written as Markdown, LaTeX or HTML."""
+"""A study's tables, made once for every format, and written as Markdown or plain text."""
 
 import math
-import re
 from dataclasses import dataclass, field
 from textwrap import fill
 from typing import TYPE_CHECKING
@@ -18,21 +17,6 @@ if TYPE_CHECKING:
 
 MOST_COMPARED = 100  # algorithms; every pair is tested and drawn
 ABSENT = "–"
-LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a row's end, these two would be read as its options
-    "*": "{*}",
-    "±": r"$\pm$",
-    "χ": r"$\chi$",
-    "²": "$^2$",
-    "∞": r"$\infty$",
-    ABSENT: "--",
-}
 
 
 @dataclass(frozen=True)
@@ -65,25 +49,6 @@ class Sheet:
             list(map(escaped, self.header)), rows, [i >= self.n_names for i in range(len(self.header))]
         )
         return f"## {escaped(self.title)}\n\n{escaped(self.note)}\n\n{table}"
-
-    def latex(self) -> str:
-        def text(cell: Cell) -> str:
-            value = rf"\textbf{{{_latex(cell.text)}}}" if cell.strong else _latex(cell.text)
-            return value + (cell.spread and rf" {{\scriptsize$\pm${cell.spread}}}")
-
-        lines = [" & ".join(map(text, row)) + r" \\" for row in self.rows]
-        if self.n_totals:
-            lines.insert(-self.n_totals, r"\midrule")
-        opening = [
-            r"\begin{table}[htbp]",
-            r"\centering",
-            rf"\caption{{{_latex(self.title)}. {_latex(self.note)}}}",
-            rf"\begin{{tabular}}{{{'l' * self.n_names}{'r' * (len(self.header) - self.n_names)}}}",
-            r"\toprule",
-            " & ".join(map(_latex, self.header)) + r" \\",
-            r"\midrule",
-        ]
-        return "\n".join([*opening, *lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
 
 @dataclass
@@ -134,14 +99,6 @@ class Sheets:
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in lines]
         return "\n".join([self.title, self.design, "", *table, "", fill(self.verdict, 100)])
-
-    def latex(self) -> str:
-        sheets = [sheet.latex() for sheet in (self.overview, *self.by_measure, *self.tests)]
-        return "\n".join(["% Needs \\usepackage{booktabs}.", _latex(f"{self.design} {self.verdict}"), "", *sheets])
-
-
-def _latex(text: str) -> str:
-    return "".join(LATEX.get(c, c) for c in re.sub(r"[\x00-\x1f\x7f]", " ", text))
 
 
 def _mean(scores: pd.DataFrame) -> pd.Series:
