@@ -47,6 +47,7 @@ def _parts(sheet: Sheet) -> list[str]:
             r"\begin{table}[htbp]",
             r"\centering",
             rf"\caption{{{_escaped(f'{title}. {sheet.note}')}}}",
+            r"\smallskip",
             rf"\fitline{{\begin{{tabular}}{{{'l' * sheet.n_names}{'r' * (len(columns) - sheet.n_names)}}}",
             r"\toprule",
             " & ".join(_escaped(sheet.header[j]) for j in columns) + r" \\",
