@@ -16,10 +16,11 @@ import rulewise as rw
 from rulewise.classifiers.storage import dumps
 from rulewise.data.conditions import Marker, unpacked
 from rulewise.engines.dataset import open_dataset
-from rulewise.kernels import splits, stepwise
-from rulewise.kernels.logistic import COUPLED
+from rulewise.kernels import splits
+from rulewise.kernels.logistic import COUPLED, FINE
 from rulewise.mining.priced.bins import Bins
 from rulewise.mining.priced.list_search import ListSearch
+from rulewise.mining.priced.quadratic import sweep
 from rulewise.mining.priced.search import Budget
 from rulewise.mining.priced.softmax import LARGE, Fitter
 
@@ -77,25 +78,58 @@ def test_loss_slope_and_curvature_equal_their_formulas(seed, n_classes, n_rows, 
     assert curvature == pytest.approx(expected, abs=2e-3)
 
 
-@given(seeds)
-def test_the_best_cut_equals_trying_every_cut(seed):
-    histogram = np.random.default_rng(seed).integers(1, 9, (7, 1, 2)).astype(float)
-    histogram[-1] = 0
-    worth, found = np.empty((1, 2)), np.empty((1, 2, splits.MOST_VALUES + 1), np.int64)
-    shape = np.array([0, 7]), np.array([False]), np.ones(7, bool)
-    scratch = np.zeros((4, 1, 2)), np.empty(7, bool)
-    splits.best_tests(histogram, *shape, splits.BENEFIT, np.zeros((1, 3)), 0.0, 1.0, worth, found, *scratch)
-    below = np.cumsum(histogram[:6, 0, 0] - histogram[:6, 0, 1])
-    for side, sums in enumerate([below[:-1], below[-1] - below[:-1]]):
-        assert (worth[0, side], found[0, side, 1]) == (sums.max(), sums.argmax())
+@given(seeds, st.integers(1, 9))
+def test_terms_are_added_to_the_bins_of_their_rows(seed, n_columns):
+    rng = np.random.default_rng(seed)
+    bins, first = rng.choice(np.uint8([0, 1, 2, 255]), (n_columns, 64)), 4 * np.arange(n_columns + 1)
+    slots = rng.integers(64, size=1100, dtype=np.int32)
+    terms = np.column_stack([rng.integers(3, size=1100), rng.integers(-(2**40), 2**40, (1100, 2))])
+    found, expected = np.zeros((2, first[-1], 3, 2), np.int64)
+    splits.add_terms(bins, first, slots, terms, 1050, found)
+    for j in range(n_columns):
+        np.add.at(expected, (first[j] + np.minimum(bins[j, slots[:1050]], 3), terms[:1050, 0]), terms[:1050, 1:])
+    assert (found == expected).all()
+
+
+@given(seeds, st.sampled_from([splits.NEWTON, splits.BENEFIT, splits.PURITY]), st.booleans())
+def test_the_best_test_equals_trying_every_test(seed, meaning, nominal):
+    """A further value costs too much here, so a set has one."""
+    rng, width = np.random.default_rng(seed), 3 if meaning == splits.NEWTON else 1
+    sums = rng.integers(1, 90, (7, width, 2)) * rng.permutation([0, 0, 1, 1, 1, 1, 1])[:, None, None]
+    scale = rng.uniform(0.1, 0.9, (width, 3)) * [1e-3 if meaning == splits.NEWTON else 1, 1, 1]
+
+    def rated(inside):
+        one, two = sums[inside].sum(axis=0).T
+        gain = (one - two * scale[:, 2]) ** 2 / (2 * (two * (1 - two * scale[:, 0]) + scale[:, 1]))
+        purity = one * np.log(one / (one + two + scale[:, 1]) / scale[:, 0])
+        return {splits.NEWTON: np.maximum(gain - 2, gain / 100), splits.BENEFIT: one - two}.get(meaning, purity).sum()
+
+    whole, worth, found = np.zeros(1), np.empty((1, 1, 2)), np.empty((1, 1, 2, splits.MOST_VALUES + 1), np.int64)
+    shape = np.array([0, 7]), np.array([nominal]), np.ones(7, bool)
+    splits.best_tests(sums[None] * FINE, *shape, meaning, scale[None], 2.0, 1e6, whole, worth, found)
+    b, filled = np.arange(7), sums.any(axis=(1, 2))
+    tests = {(splits.MISSING, -1): b == 6, (splits.KNOWN, -1): b < 6}
+    for i in range(6):
+        cuts = {(splits.AT_MOST, i): b <= i, (splits.ABOVE, i): (i < b) & (b < 6)}
+        if nominal:
+            tests |= {(splits.AMONG, i): b == i, (splits.NOT_AMONG, i): b != i}
+        elif all(filled[inside].any() for inside in cuts.values()):
+            tests |= cuts
+    gains = {test: rated(inside) for test, inside in tests.items() if filled[inside].any() and filled[~inside].any()}
+    assert whole[0] == pytest.approx(rated(b))
+    for side in range(2):
+        best = max(gain for (kind, _), gain in gains.items() if kind % 2 == side)
+        chosen = found[0, 0, side, 0], -1 if found[0, 0, side, 0] == splits.MISSING + side else found[0, 0, side, 1]
+        assert [worth[0, 0, side], gains[chosen]] == pytest.approx([best, best])
 
 
 @given(seeds)
 def test_sweeping_solves_the_normal_equations_of_the_active_points(seed):
     rng = np.random.default_rng(seed)
     design = rng.normal(size=(30, 7))
-    table, active = design.T @ design, np.zeros(6, bool)
-    stepwise.sweep(table, rng.integers(0, 6, 9), active)
+    table, points = design.T @ design, rng.integers(0, 6, 9)
+    sweep(table, points)
+    active = np.bincount(points, minlength=6) % 2 == 1
     expected = np.linalg.lstsq(design[:, :6][:, active], design[:, 6])[0]
     assert table[:6, 6][active] == pytest.approx(expected)
 

@@ -8,31 +8,32 @@ loss by `table[j, -1] ** 2 / (2 * table[j, j])`, whichever way it goes.
 import numpy as np
 
 from rulewise.kernels.bits import span
-from rulewise.kernels.jit import helper, kernel
+from rulewise.kernels.jit import helper, kernel, lean_kernel
 
 
 @helper
-def _sweep(table: np.ndarray, size: int, j: int, pivot_row: np.ndarray) -> None:
-    pivot = table[j, j]
-    for a in span(0, size):
-        pivot_row[a] = table[j, a]
-    for a in span(0, size):
-        factor = pivot_row[a] / pivot
-        if factor != 0:
-            for b in span(0, size):
-                table[a, b] -= factor * pivot_row[b]
-    for a in span(0, size):
-        table[j, a] = table[a, j] = pivot_row[a] / abs(pivot)
-    table[j, j] = -1 / pivot
+def _sweep_row(row: np.ndarray, a: int, size: int, j: int, pivot_row: np.ndarray) -> None:
+    """Sweep point j in the table's a-th row. `pivot_row` is its j-th, as it was before."""
+    pivot = pivot_row[j]
+    factor = pivot_row[a] / pivot
+    if a == j:
+        for b in span(0, size):
+            row[b] = pivot_row[b] / abs(pivot)
+    elif factor != 0:
+        for b in span(0, size):
+            row[b] -= factor * pivot_row[b]
+    row[j] = -1 / pivot if a == j else pivot_row[a] / abs(pivot)
 
 
-@kernel
-def sweep(table: np.ndarray, points: np.ndarray, active: np.ndarray) -> None:
-    """Switch these points on or off."""
-    pivot_row = np.empty(table.shape[0])
-    for j in points:
-        _sweep(table, table.shape[0], j, pivot_row)
-        active[j] = not active[j]
+@lean_kernel
+def sweep(rows: np.ndarray, numbers: np.ndarray, points: np.ndarray, pivot_rows: np.ndarray, ahead: bool) -> None:
+    """Switch these points on or off, in the rows of the table that have these `numbers`.
+
+    `pivot_rows` has each point's row as it is when its turn comes. Sweeping those rows `ahead` gives that.
+    """
+    for a in range(numbers.size):
+        for i in range(a if ahead else points.size):
+            _sweep_row(rows[a], numbers[a], rows.shape[1], points[i], pivot_rows[i])
 
 
 @kernel
@@ -50,12 +51,14 @@ def rate_rules(
 
     Rule r has the points `members[first[r]:first[r + 1]]`. One with active points loses them all. Another gets its
     best point, and then each that is worth the charge. A gain below `hopeless` may be only an upper bound.
+    Rule 0, the intercepts, is never switched.
     """
     most = 0
-    for r in range(gain.size):
+    for r in range(1, gain.size):
         most = max(most, first[r + 1] - first[r])
     small, pivot_row, last = np.empty((most + 1, most + 1)), np.empty(most + 1), table.shape[0] - 1
-    for r in range(gain.size):
+    gain[0] = -np.inf
+    for r in range(1, gain.size):
         n, start, on = first[r + 1] - first[r], first[r], False
         bound = np.inf  # dropping all its points does at least the harm of dropping one
         for j in members[start : start + n]:
@@ -81,4 +84,7 @@ def rate_rules(
                 break
             gain[r] += most_gain
             switched[members[start + best]] = True
-            _sweep(small, n + 1, best, pivot_row)
+            for a in range(n + 1):
+                pivot_row[a] = small[best, a]
+            for a in range(n + 1):
+                _sweep_row(small[a], a, n + 1, best, pivot_row)

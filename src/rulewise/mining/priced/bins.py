@@ -3,11 +3,9 @@
 A *test* is a column and a set of its bins, held as the bits of an integer. An *antecedent* is a sorted tuple of tests.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from operator import itemgetter
 
 import numpy as np
 
@@ -27,7 +25,6 @@ Antecedent = tuple[Test, ...]
 
 N_MDL_BINS = 16
 MOST_EDGES = 254
-NO_SCALE = np.zeros((1, 3))
 
 
 @dataclass(frozen=True)
@@ -77,7 +74,7 @@ class Bins:
         self.usable = np.array([code >= 0 for codes in self.codes for code in (*codes, 0)], np.bool_)
         self.layout = data.layout(bins=dict(zip(usable, self.edges, strict=True)), seed=seed)
         self._everything = [(1 << len(edges) + 2) - 1 for edges in self.edges]
-        self.size, self._test_size = cache(self._size), cache(self._comparisons)
+        self.size, self.test_size = cache(self._size), cache(self._comparisons)
         self.effect, self._filled = cache(self._effect), cache(self._find_filled)
         self._runs = cache(self._find_runs)
 
@@ -156,7 +153,7 @@ class Bins:
         return Condition(column, (), **bounds, **({"high": float(edges[high])} if high < len(edges) else {}))  # type: ignore[arg-type]
 
     def _size(self, antecedent: Antecedent) -> int:
-        return sum(map(self._test_size, antecedent))
+        return sum(map(self.test_size, antecedent))
 
     def _comparisons(self, test: Test) -> int:
         return self._condition(*test).size
@@ -198,40 +195,3 @@ class Bins:
         first = np.cumsum([0, *map(len, runs)])
         bounds = low.astype(np.uint8), high.astype(np.uint8)
         return Matcher(items, (first, column.copy(), *bounds, np.zeros(len(runs), np.bool_)))
-
-    def extensions(
-        self,
-        parent: Antecedent,
-        histogram: np.ndarray,
-        most: int,
-        price: float,
-        meaning: int,
-        scale: np.ndarray = NO_SCALE,
-        charge: float = 0.0,
-        least: float = -math.inf,
-    ) -> tuple[float, list[tuple[float, Antecedent]]]:
-        """The worth of the parent's rows, and of its `most` best extensions by one test, less `price` a condition.
-
-        Extensions that cannot be worth over `least` may be left out.
-        """
-        worth = np.empty((len(self.columns), 2))
-        found = np.empty((len(self.columns), 2, splits.MOST_VALUES + 1), np.int64)
-        shape, judged = (self.first, self.nominal, self.usable), (meaning, scale, float(charge), float(price))
-        scratch = np.zeros((4, *histogram.shape[1:])), np.empty(len(histogram), np.bool_)
-        whole = splits.best_tests(histogram, *shape, *judged, worth, found, *scratch)
-        used, size = {j for j, _ in parent}, self.size(parent)
-        if len(used) >= self.max_length:
-            others = np.ones(len(worth), np.bool_)
-            others[list(used)] = False
-            worth[others] = -np.inf
-        children: list[tuple[float, Antecedent]] = []
-        for place in np.rint(worth.ravel() * -1e6).argsort(kind="stable")[: most + 2].tolist():
-            j, side = divmod(place, 2)
-            value = worth.item(place)
-            if value - price * (size + (j not in used)) <= least or len(children) == most:
-                break
-            test = self.test(j, found[j, side].tolist())
-            child = self.joined((*parent, test)) if j in used else tuple(sorted((*parent, test), key=itemgetter(0)))
-            if child and child != parent:
-                children.append((value + price * (self._test_size(test) - 1 - self.size(child)), child))
-        return whole - price * size, children

@@ -20,6 +20,7 @@ from rulewise.kernels import logistic, splits
 from rulewise.kernels.cover import count_rules
 from rulewise.kernels.logistic import FINE
 from rulewise.mining.priced.bins import Antecedent, Bins, Matcher
+from rulewise.mining.priced.extensions import Extensions
 from rulewise.mining.priced.search import MOST_CELLS, Budget, PricedSearch, stems, weakest
 from rulewise.mining.priced.softmax import word_labels
 
@@ -210,7 +211,7 @@ class ListSearch(PricedSearch[Draft]):
     ) -> np.ndarray:
         first = self.bins.first if n_columns is None else self.bins.first[: n_columns + 1]
         query = draft.order, self._row_losses(draft.counts), self.bins.matcher(parents), places, new_losses, replaces
-        return self.data.run(self.bins.layout, _benefits, *query, first) / FINE
+        return self.data.run(self.bins.layout, _benefits, *query, first)
 
     def _starts(self, draft: Draft) -> list[tuple[Antecedent, int, int]]:
         """Where to look for new rules, drawn by the loss there: an antecedent, a place in the list and a class."""
@@ -233,12 +234,13 @@ class ListSearch(PricedSearch[Draft]):
         for depth in range(DEPTH):
             parents, places, classes = map(list, zip(*chains, strict=True))
             histograms, grown = self._histograms(draft, places, parents, sure[classes], False), []
-            for (parent, place, c), histogram in zip(chains, histograms, strict=True):
-                saved, added = histogram[: bins.first[1], 0].sum(axis=0)
+            totals, scales = histograms[:, : bins.first[1], 0].sum(axis=1) / FINE, np.ones((len(chains), 1, 3))
+            scales[:, 0, 0] = totals[:, 0] / (totals.sum(axis=1) + 1)
+            extended = Extensions(bins, parents, histograms, self.price, splits.PURITY, scales)
+            for p, ((parent, place, c), (saved, added)) in enumerate(zip(chains, totals.tolist(), strict=True)):
                 if 2 * saved <= self.price * (bins.size(parent) + 1):  # the rows left behind may gain as much
                     continue
-                scale = np.array([[saved / (saved + added + 1), 1, 0]])
-                options = bins.extensions(parent, histogram, 2 if depth else 3, self.price, splits.PURITY, scale)[1]
+                options = extended.best(p, 2 if depth else 3)
                 children = [child for worth, child in options if worth + self.price * bins.size(child) > self.price / 4]
                 found += children
                 if children and added > self.price / 2:
@@ -289,7 +291,7 @@ class ListSearch(PricedSearch[Draft]):
             moves += [{r: stem} for r, rule in enumerate(draft.rules) for stem in stems(rule)[1:] if stem]
         else:  # an exact trial reads the whole list, so only the rules whose own rows gain least from them get one
             places, losses = list(range(len(moves))), self._row_losses(draft.counts)[:-1]
-            saved, added = self._histograms(draft, places, draft.rules, losses, True, 1).sum(axis=(1, 2)).T
+            saved, added = self._histograms(draft, places, draft.rules, losses, True, 1).sum(axis=(1, 2)).T / FINE
             moves = [moves[r] for r in np.argsort((saved - added) / self._prices(draft.rules)[:-1], kind="stable")[:20]]
         totals, now = self._totals(draft, moves), self.total(draft)
         return self._applied(draft, [moves[i] for i in np.argsort(totals, kind="stable") if totals[i] < now - 1e-5])

@@ -3,8 +3,20 @@
 import numpy as np
 from scipy.linalg import cholesky, lapack
 
+from rulewise import threads
 from rulewise.kernels import stepwise
 from rulewise.mining.priced.softmax import Fitter, Points, damped
+
+
+def sweep(table: np.ndarray, points: np.ndarray) -> None:
+    """Switch these points on or off, in one pass over the table."""
+    pivot_rows = table[points]
+    stepwise.sweep(pivot_rows, points, points, pivot_rows, True)
+
+    def part(low: int, high: int) -> None:
+        stepwise.sweep(table[low:high], np.arange(low, high), points, pivot_rows, False)
+
+    threads.spread(part, len(table), table.size * (2 + len(points)) / 12)
 
 
 class Quadratic:
@@ -45,7 +57,11 @@ class Quadratic:
 
     def switch_rule(self, r: int) -> None:
         """Add or drop a rule, as the last call of `rule_gains` planned it."""
-        stepwise.sweep(self.table, np.flatnonzero(self._switched & (self._rule == r)), self.active)
+        self.switch_points(np.flatnonzero(self._switched & (self._rule == r)))
+
+    def switch_points(self, points: np.ndarray) -> None:
+        sweep(self.table, points)
+        self.active[points] ^= True
 
     def point_gains(self, charge: float) -> np.ndarray:
         """For adding or dropping one point of a rule that stays."""

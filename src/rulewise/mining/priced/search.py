@@ -13,6 +13,7 @@ from rulewise.engines.dataset import Dataset
 from rulewise.engines.views import Fold, effective_rows
 from rulewise.kernels import splits
 from rulewise.mining.priced.bins import Antecedent, Bins
+from rulewise.mining.priced.extensions import Extensions
 
 MOST_CELLS = 2**22  # of the histograms or counts in one round's answer
 MOST_PASSES = 300
@@ -197,12 +198,13 @@ class PricedSearch(ABC, Generic[State]):
             if not batch:
                 continue
             owners, parents = [r for r, _ in batch], [stem for _, stem in batch]
-            now = 0.0
-            for r, stem, histogram in zip(owners, parents, benefits(owners, parents), strict=True):
-                goal = -math.inf if stem == rules[r] else now + changes.get(r, (least,))[0]
-                worth, options = self.bins.extensions(stem, histogram, 1, price, splits.BENEFIT, least=goal)
-                now = worth if stem == rules[r] else now
-                for value, option in [(worth, stem), *options]:
+            now, extended = 0.0, Extensions(self.bins, parents, benefits(owners, parents), price, splits.BENEFIT)
+            for p, (r, stem) in enumerate(batch):
+                now = extended.worth(p) if stem == rules[r] else now
+                for value, option in [
+                    (extended.worth(p), stem),
+                    *extended.best(p, 1, now + changes.get(r, (least,))[0]),
+                ]:
                     if option and value - now > changes.get(r, (least,))[0]:
                         changes[r] = round(value - now, 6), r, option
         spare, fitting = self._room.conditions - self.size(rules)[1], []

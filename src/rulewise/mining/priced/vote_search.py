@@ -12,9 +12,10 @@ import numpy as np
 from rulewise import threads
 from rulewise.engines.block import Block
 from rulewise.engines.dataset import Dataset
-from rulewise.kernels import logistic, splits, stepwise
+from rulewise.kernels import logistic, splits
 from rulewise.kernels.logistic import FINE
 from rulewise.mining.priced.bins import Antecedent, Bins, Matcher
+from rulewise.mining.priced.extensions import Extensions
 from rulewise.mining.priced.quadratic import Quadratic
 from rulewise.mining.priced.search import MOST_CELLS, Budget, PricedSearch, stems, weakest
 from rulewise.mining.priced.softmax import Fitter, Points, log_loss, scored
@@ -157,16 +158,16 @@ class VoteSearch(PricedSearch[Card]):
         scale = np.full((len(classes), 3), self.fitter.ridge)
         for depth in range(DEPTH):
             query = card.points, bins.matcher(beam), bins.first, self.fitter.floor, channel
-            histograms = self.data.run(bins.layout, _residuals, *query) / FINE
+            histograms = self.data.run(bins.layout, _residuals, *query)
             if depth == 0:
-                slope, curvature = histograms[0, : bins.first[1]].sum(axis=0).T
+                slope, curvature = histograms[0, : bins.first[1]].sum(axis=0).T / FINE
                 scale[:, 0] = 1 / np.maximum(curvature, 1e-9)
                 scale[:, 2] = slope * scale[:, 0]
             children: dict[Antecedent, float] = {}
-            for parent, histogram in zip(beam, histograms, strict=True):
-                judged = self.price + CHANCE, splits.NEWTON, scale, self.charge
-                extended = bins.extensions(parent, histogram, 2 if depth else 2 * WIDTH, *judged)[1]
-                children |= {c: round(worth, 6) for worth, c in extended if c not in seen and bins.size(c) <= room}
+            extended = Extensions(bins, beam, histograms, self.price + CHANCE, splits.NEWTON, scale, self.charge)
+            for p in range(len(beam)):
+                options = extended.best(p, 2 if depth else 2 * WIDTH)
+                children |= {c: round(worth, 6) for worth, c in options if c not in seen and bins.size(c) <= room}
             ranked = sorted(children, key=children.__getitem__, reverse=True)
             # Refitting the other rules adds to a candidate's gain, so one that earns half its price is worth a look.
             found += [c for c in ranked[: 2 * WIDTH] if children[c] + CHANCE > -self._price_of(c) / 2]
@@ -218,7 +219,7 @@ class VoteSearch(PricedSearch[Card]):
             gain = model.rule_gains(self.charge, -prices.max()) + np.where(present, prices, -prices)
             room = self.room([rules[r] for r in np.flatnonzero(present)]) if to_add else 0
             # A much weaker rule waits, since the next pass may well find a better one.
-            gain[~present & ((sizes > room) | (gain < 0.3 * best))] = gain[0] = -np.inf
+            gain[~present & ((sizes > room) | (gain < 0.3 * best))] = -np.inf
             single = model.point_gains(self.charge)
             if not drop:
                 gain[present] = single[model.active] = -np.inf
@@ -229,7 +230,7 @@ class VoteSearch(PricedSearch[Card]):
                 best, to_add = max(best, gain[r]), to_add - (not present[r])
                 model.switch_rule(r)
             else:
-                stepwise.sweep(model.table, np.array([j]), model.active)
+                model.switch_points(np.array([j]))
             path.append(model.solution())
         return path
 
@@ -239,7 +240,7 @@ class VoteSearch(PricedSearch[Card]):
 
         def benefits(owners: list[int], parents: list[Antecedent]) -> np.ndarray:
             query = card.points, bins.matcher(parents), np.array(owners), bins.first
-            return self.data.run(bins.layout, _benefits, *query) / FINE
+            return self.data.run(bins.layout, _benefits, *query)
 
         changes = self.retunings(card.rules, benefits, self.price + CHANCE, self.price / 10 + CHANCE)
         while changes:
