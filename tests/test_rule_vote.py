@@ -23,6 +23,7 @@ from rulewise.mining.priced.list_search import ListSearch
 from rulewise.mining.priced.quadratic import sweep
 from rulewise.mining.priced.search import Budget
 from rulewise.mining.priced.softmax import LARGE, Fitter
+from rulewise.mining.priced.vote_search import VoteSearch
 
 both = pytest.mark.parametrize("kind", [rw.RuleVote, rw.RuleList])
 seeds = st.integers(0, 1000)
@@ -147,6 +148,25 @@ def test_no_pass_over_a_list_raises_its_total_and_its_counts_are_true(seed):
     counts = np.zeros_like(draft.counts)
     np.add.at(counts, (first, block.labels()), block.slot_weights())
     assert draft.rules and (counts == draft.counts).all()
+
+
+@pytest.mark.parametrize("side", [splits.AT_MOST, splits.ABOVE])
+def test_rules_that_nearly_share_a_cut_become_one_unless_the_rows_between_differ(side):
+    def merged(shares):
+        x = np.repeat(np.arange(32), 100)
+        y = np.tile(np.arange(100), 32) < np.repeat(shares, [1500, 200, 1500])
+        with open_dataset(pd.DataFrame({"x": x}), y) as data:
+            bins = Bins(data, None)
+            search = VoteSearch(bins, data, 1.0, Budget(), 0, 3.0)
+            rules = [(), *((bins.test(0, [side, b]),) for b in (14, 16))]
+            start = search.fitter.start(bins.matcher(rules), np.ones((2, 2), bool))
+            card = search.fitted(rules, start.values, start.free)
+            rules, points = search.merged(card)
+            assert points.values[1:].sum() == card.points.values[1:].sum()
+            return [bins.conditions(rule)[0].describe(data.schema).split()[-1] for rule in rules[1:]]
+
+    assert merged([47, 50, 53]) == ["15.5"]
+    assert merged([5, 50, 95]) == ["14.5", "16.5"]
 
 
 def test_the_printed_points_add_up_to_the_prediction():

@@ -34,10 +34,10 @@ class RuleVote(SizedClassifier):
         search = VoteSearch(bins, data, self.penalty, self._budget, self.random_state, self.shrinkage)
         with threads.one_blas_thread():
             card = search.run(self.validate)
-            card = search.fitted(card.rules, card.points.values, card.points.free, 1e-3)
+            found, points = search.merged(search.fitted(card.rules, card.points.values, card.points.free, 1e-3))
         data.notes["shrinkage_"] = search.fitter.ridge
-        order = sorted(range(1, len(card.rules)), key=lambda r: (len(card.rules[r]), card.rules[r]))
-        rules, values = bins.rules([card.rules[r] for r in order], [0] * len(order)), card.points.values
+        order = sorted(range(1, len(found)), key=lambda r: (len(found[r]), found[r]))
+        rules, values = bins.rules([found[r] for r in order], [0] * len(order)), points.values
         return Scorecard.fit(rules, data, values[order], values[0], SCALE)
 
     def rebuild(self, model: Model, rules: Rules, data: Dataset) -> Model:

@@ -25,6 +25,7 @@ Antecedent = tuple[Test, ...]
 
 N_MDL_BINS = 16
 MOST_EDGES = 254
+NEAR = 1 / 8  # of a column's bins: two cuts that are no further apart say much the same
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,18 @@ class Bins:
             else:
                 simple.append((j, mask))
         return tuple(simple)
+
+    def midway(self, one: Antecedent, other: Antecedent) -> Antecedent | None:
+        """The antecedent between two that differ only in where one cut lies, and that by no more than NEAR."""
+        differing = [(a, b) for a, b in zip(one, other, strict=False) if a != b]
+        if len(one) != len(other) or len(differing) != 1:
+            return None
+        (j, a), (k, b) = differing[0]
+        strip, n_bins = a ^ b, len(self.edges[j]) + 1
+        if j != k or self.nominal[j] or a & b not in (a, b) or (a | b) >> n_bins or strip.bit_count() > NEAR * n_bins:
+            return None
+        half = ((strip & -strip) << strip.bit_count() // 2) - 1
+        return tuple((j, a & b | strip & (half if a & b & 1 else ~half)) if test == (j, a) else test for test in one)
 
     def conditions(self, antecedent: Antecedent) -> list[Condition]:
         return [self._condition(j, mask) for j, mask in _by_column(antecedent).items()]

@@ -142,6 +142,29 @@ class VoteSearch(PricedSearch[Card]):
         points = Points(self.bins.matcher(rules), values[kept], free[kept])
         return Card(rules, *self.fitter.fit(points.with_vector(points.vector), self.plain_price * tolerance, curvature))
 
+    def merged(self, card: Card) -> tuple[list[Antecedent], Points]:
+        """With one rule for two that nearly share a cut, where the log loss alone does not pay for both.
+
+        The ridge favours such pairs, since each has half the points, but they tell a reader nothing more.
+        """
+        rules, points, loss, s = card.rules, card.points, self.loss_on(card, self.data), 2
+        while s < len(rules):
+            for r in range(1, s):
+                rule, twins = self.bins.midway(rules[r], rules[s]), [r, s]
+                if rule is None or points.values[r] @ points.values[s] <= 0:
+                    continue
+                fewer = [rule if i == r else old for i, old in enumerate(rules) if i != s]
+                values, free = np.delete(points.values, s, axis=0), np.delete(points.free, s, axis=0)
+                values[r], free[r] = points.values[twins].sum(axis=0), points.free[twins].any(axis=0)
+                tried = Points(self.bins.matcher(fewer), values, free)
+                new_loss = self.data.run(self.bins.layout, log_loss, tried) / FINE
+                if new_loss < loss + self._price_of(rule) and fewer.count(rule) == 1:
+                    rules, points, loss = fewer, tried, new_loss
+                    break
+            else:
+                s += 1
+        return rules, points
+
     def _candidates(self, card: Card) -> list[Antecedent]:
         """New antecedents, by a beam search on the residuals. It also starts from parts of the present rules."""
         bins, classes = self.bins, np.flatnonzero(self.fitter.classes)
