@@ -39,6 +39,24 @@ def match_all(bits: np.ndarray, valid: np.ndarray, items: np.ndarray, out: np.nd
 
 
 @kernel
+def possible_rules(testers: np.ndarray, bits: np.ndarray, n_rules: int) -> np.ndarray:
+    """The rules that have no condition which every row fails. `testers` has, for each condition, a bitmap of rules."""
+    barred = np.zeros(testers.shape[1], np.uint64)
+    for c in range(testers.shape[0]):
+        if not bits[c].any():
+            for w in span(0, barred.size):
+                barred[w] |= testers[c, w]
+    rules, n = np.empty(64 * barred.size, np.int64), 0
+    for w in range(barred.size):
+        word = ~barred[w]
+        while word:
+            rules[n] = 64 * w + lowest(word)
+            n += rules[n] < n_rules
+            word &= word - ONE
+    return rules[:n]
+
+
+@kernel
 def add_votes(
     bits: np.ndarray,
     valid: np.ndarray,

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from rulewise.engines.dataset import Dataset
-from rulewise.kernels.decide import add_votes
+from rulewise.kernels.bits import ONE
+from rulewise.kernels.decide import add_votes, possible_rules
 from rulewise.model.base import DEFAULT, Cells, Model, Reasons, put_first
 from rulewise.model.stored import read_array, read_number, require, store_array
 from rulewise.rules.counting import majority
@@ -17,6 +19,7 @@ from rulewise.rules.table import Rules, evidence
 Combine = Literal["sum", "mean", "blend"]
 Ties = Literal["rule", "class"]
 ALL = 2**31 - 1
+MANY_RULES, FEW_CONDITIONS = 2000, 4096  # between which an index of the rules by condition pays
 BLEND = 0.9, 0.1  # the weights of the votes' strength and of their number
 
 
@@ -78,28 +81,44 @@ class Vote(Model):
     def votes(self) -> np.ndarray:
         return self.points / self.scale
 
-    def _tally(self, cells: Cells, bits: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
-        shape = len(self.table.class_counts), 64 * cells.valid.size
-        out = np.zeros(shape), np.zeros(shape, np.int32), np.full(shape, ALL, np.int32)
-        add_votes(bits, cells.valid, self.table.items, self.table.label, points, self.best, *out)
-        return [array[:, : cells.n] for array in out]
+    @cached_property
+    def _testers(self) -> np.ndarray:
+        """For each condition, the bitmap of the rules that have it."""
+        rule, place = np.nonzero(self.table.items >= 0)
+        testers = np.zeros((len(self.table.conditions), -(-len(self) // 64)), np.uint64)
+        np.bitwise_or.at(testers, (self.table.items[rule, place], rule // 64), ONE << (rule % 64).astype(np.uint64))
+        return testers
+
+    def _in_play(self, cells: Cells, bits: np.ndarray) -> np.ndarray | slice:
+        """The rules to try. One row fails most conditions, which rules out a large model's rules 64 at a time."""
+        if cells.n == 1 and len(self) > MANY_RULES and len(bits) <= FEW_CONDITIONS:
+            return possible_rules(self._testers, bits, len(self))
+        return slice(None)
 
     def _scores(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
         """The scores by class and row, and each row's winner."""
         bits = self.bits(cells)
+        tried, shape = self._in_play(cells, bits), (len(self.table.class_counts), 64 * cells.valid.size)
+        items, label, points = self.table.items[tried], self.table.label[tried], self.points[tried]
+
+        def tally(values: np.ndarray) -> list[np.ndarray]:
+            out = np.zeros(shape), np.zeros(shape, np.int32), np.full(shape, ALL, np.int32)
+            add_votes(bits, cells.valid, items, label, values, self.best, *out)
+            return [array[:, : cells.n] for array in out]
+
         if self.combine == "blend":
-            totals, voters, first = self._tally(cells, bits, self.points * self.table.covered)
-            mass = self._tally(cells, bits, self.table.covered)[0]
+            covered = self.table.covered[tried]
+            (totals, voters, first), mass = tally(points * covered), tally(covered)[0]
             strength = totals / np.where(mass > 0, mass, 1) / self.scale
             scores = BLEND[0] * strength + BLEND[1] * (voters / np.maximum(voters.sum(axis=0), 1))
         else:
-            totals, voters, first = self._tally(cells, bits, self.points)
+            totals, voters, first = tally(points)
             scores = totals if self.combine == "sum" else totals / np.maximum(voters, 1)
         precedence = first if self.ties == "rule" else np.where(voters > 0, self.class_ranks[:, None], ALL)
         winner = np.where(scores == scores.max(axis=0), precedence, ALL).argmin(axis=0)
         return scores, np.where(voters.any(axis=0), winner, self.default)
 
-    @property
+    @cached_property
     def class_ranks(self) -> np.ndarray:
         """Each class's place by size, then by class order."""
         return np.argsort(np.argsort(-self.table.class_counts, kind="stable"))
