@@ -18,6 +18,8 @@ import pytest
 from clusters import SMALL, before_round, closed_port, mined_by_evolution, rows, same_answers, saved, write_parts
 
 import rulewise as rw
+from rulewise.classifiers.storage import dumps
+from rulewise.cli import run
 
 pyflink = pytest.importorskip("pyflink")
 alone = [name for _, name in socket.if_nameindex()] == ["lo"]
@@ -106,6 +108,14 @@ def test_cba_is_the_same(on_flink, tmp_path, name):
 def test_other_classifiers_are_the_same(on_flink, tmp_path, name):
     estimator = getattr(rw, name)(**SMALL[name])
     assert saved(estimator, on_flink(write_parts(rows(), tmp_path))) == saved(estimator, rows())
+
+
+def test_the_command_line_fits_on_a_cluster(cluster, tmp_path):
+    wait_for_slots(cluster.address, 2)
+    rows().to_parquet(data := str(tmp_path / "rows.parquet"))
+    engine = ["--engine", "flink", "--engine-set", f"cluster={cluster.address}"]
+    assert run(["fit", data, "-a", "CBA", *engine, "-o", str(tmp_path / "flink.json")]) == 0
+    assert dumps(rw.load(tmp_path / "flink.json")) == saved(rw.CBA(), rows())
 
 
 def test_evolutionary_mining_is_the_same(on_flink):
