@@ -8,6 +8,7 @@ from rulewise.classifiers.voter import Voter
 from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseWarning, listing
 from rulewise.mining.greedy import Growth, grow
+from rulewise.mining.mine import NOTHING_TO_TEST
 from rulewise.model.vote import Vote
 from rulewise.parameters import Count, Length, Positive, Within
 from rulewise.rules.table import Rules
@@ -45,6 +46,7 @@ class FOIL(Voter, DiscreteClassifier):
         without = [label for c, label in enumerate(data.schema.classes) if c not in rules.label]
         if without and data.n_classes > 1:
             message = f"no rule for class {listing(without)} reaches min_gain={min_gain:g}"
+            message += "" if data.item_conditions() else f"; {NOTHING_TO_TEST}"
             warnings.warn(message, RulewiseWarning, stacklevel=3)
         return self.vote(rules.ranked_by("-laplace", "-support", "length"), data)
 

@@ -24,7 +24,7 @@ from rulewise.mining.lazy.appending import with_classes, with_values
 from rulewise.mining.lazy.cache import Eviction
 from rulewise.mining.lazy.demand import Scope, Workers
 from rulewise.mining.lazy.ordering import Order, by_readiness
-from rulewise.mining.mine import MAX_CANDIDATES
+from rulewise.mining.mine import MAX_CANDIDATES, NOTHING_TO_TEST
 from rulewise.mining.packed import Packed
 from rulewise.model.base import Cells, Model
 from rulewise.model.lazy import Combine, Lazy, SupportBase, longest_within
@@ -94,7 +94,7 @@ class LazyAC(DiscreteClassifier):
                 f"max_candidates={self.max_candidates}; raise it, or lower max_length"
             )
         if rows.n_classes > 1 and not self._has_support(rows):
-            cause = "lower it" if layout.conditions else "no column has a value or a cut to test"
+            cause = "lower it" if layout.conditions else NOTHING_TO_TEST
             _warn(f"no rule reaches min_support={self.min_support}; {cause}")
         thresholds = float(self.min_support), float(self.min_confidence), self.support_base
         return Lazy(

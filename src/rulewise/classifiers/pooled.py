@@ -10,7 +10,7 @@ from rulewise.classifiers.mined import DiscreteClassifier
 from rulewise.engines.dataset import Dataset
 from rulewise.errors import RulewiseWarning
 from rulewise.mining.lists.pool import Pool, mine_pool
-from rulewise.mining.mine import MAX_CANDIDATES
+from rulewise.mining.mine import MAX_CANDIDATES, NOTHING_TO_TEST
 from rulewise.model.first_match import FirstMatch
 from rulewise.parameters import Count, Fraction, Length
 from rulewise.rules.counting import captured, majority, recount
@@ -56,7 +56,7 @@ class PooledClassifier(DiscreteClassifier):
         """These antecedents as a list. Each, and the default, gets the likeliest class of the rows that it captures."""
         if not chosen and data.n_classes > 1 and self.max_rules != 0:
             cause = self.too_weak if len(pool) else "exists; lower it"
-            cause = cause if data.item_conditions() else "exists; no column has a value or a cut to test"
+            cause = cause if data.item_conditions() else f"exists; {NOTHING_TO_TEST}"
             warn(f"no rule with min_support={self.min_support} {cause}")
         zeros = np.zeros(len(chosen))
         blank = pool.items[chosen], zeros.astype(np.int32), zeros, zeros

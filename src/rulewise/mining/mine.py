@@ -18,6 +18,7 @@ from rulewise.parameters import Bins, Count, Cuts, Fraction, Jobs, Length, Metho
 from rulewise.rules.table import Rules, concatenate
 
 MAX_CANDIDATES = 2_000_000
+NOTHING_TO_TEST = "no column has a value or a cut to test (where MDL finds no cut, try discretize='frequency')"
 
 
 def min_counts(data: Dataset, min_support: float | Mapping[Any, float], per_class: bool, others: float) -> np.ndarray:
@@ -82,7 +83,7 @@ def mine(
         )
     limits = f"min_support={support} and min_confidence={min_confidence}" + (f" with {also}" if also else "")
     if not len(rules) and data.n_classes > 1:
-        cause = "lower one of them" if search.layout.conditions else "no column has a value or a cut to test"
+        cause = "lower one of them" if search.layout.conditions else NOTHING_TO_TEST
         _warn(f"no rule reaches {limits}; {cause}")
     elif left_out.any() and data.n_classes > 1:
         names = listing(data.schema.classes[c] for c in np.flatnonzero(left_out))
