@@ -26,8 +26,8 @@ STEPS = ["fit", "predict", "explain", "one row", "save", "load", "export", "cli 
 MOST_PREDICTED, MOST_EXPLAINED = 100_000, 1000
 
 
-def wide(rng):
-    X = pd.DataFrame(rng.normal(size=(2000, 2000)).round(3)).add_prefix("x")
+def wide(rng, n_columns=2000):
+    X = pd.DataFrame(rng.normal(size=(2000, n_columns)).round(3)).add_prefix("x")
     return X.assign(**{"class": (X.x0 + X.x1 > 0) ^ (rng.random(len(X)) < 0.1)})
 
 

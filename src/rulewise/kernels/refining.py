@@ -66,6 +66,7 @@ def extend(
     all_ends: np.ndarray,
     min_gain: float,
     min_passing_gain: float,
+    near: np.ndarray,
 ) -> None:
     """Move ends outwards for as long as confidence gains at least `min_gain`. The `fixed` items stay as they are.
 
@@ -75,8 +76,7 @@ def extend(
     """
     most = columns.shape[1]
     rows, inside = np.empty(valid.size, np.uint64), np.empty(most, np.uint64)
-    near, ahead = np.empty((most, grid.shape[1], 2), np.int64), np.empty(2 * most, np.int64)
-    given_up = np.empty(2 * most, np.bool_)
+    ahead, given_up = np.empty(2 * most, np.int64), np.empty(2 * most, np.bool_)
     for r in range(fixed.shape[0]):
         column, ends, n = columns[r], all_ends[r], 0
         while n < most and column[n] >= 0:

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import threading
 from dataclasses import replace
 from itertools import product
 
@@ -96,13 +97,15 @@ class Intervals:
 
     def extend(self, min_gain: float, min_passing_gain: float) -> None:
         """Move ends outwards while confidence gains at least `min_gain`, through dips down to `min_passing_gain`."""
-        block, weights = self._block, self._block.slot_weights()
+        block, weights, own = self._block, self._block.slot_weights(), threading.local()
         grids = self._values, self._grid, self._size, self._rank, self._by_rank, self._first
 
         def some(low: int, high: int) -> None:
             part = self._fixed[low:high], self._rules.label[low:high], self._columns[low:high], self._ends[low:high]
             limits = float(min_gain), float(min_passing_gain)
-            kernels.extend(block.bits, block.valid, block.class_start, weights, *grids, *part, *limits)
+            if not hasattr(own, "near"):  # on millions of rows, fresh pages would cost more than a rule's moves
+                own.near = np.empty((self._columns.shape[1], self._grid.shape[1], 2), np.int64)
+            kernels.extend(block.bits, block.valid, block.class_start, weights, *grids, *part, *limits, own.near)
 
         self._data.progress.start("Extending the intervals")
         threads.spread(some, len(self._rules), len(self._rules) * 20 * weights.size)
