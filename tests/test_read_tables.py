@@ -58,6 +58,10 @@ SAVED = {
     "sep line": "sep=;\n" + GERMAN,
     "tabs": GERMAN.replace(";", "\t"),
     "bars": GERMAN.replace(";", "|"),
+    "spaces": 'city age income joined class\n"Köln, Süd" 34 1250.5 2024-01-15 good\nBonn -2 NA 2024-02-03 bad\n'
+    "Ulm 51 0.25 NA bad\n",
+    "aligned": ' city        age  income joined     class \n "Köln, Süd"  34  1250.5 2024-01-15 good\n'
+    " Bonn         -2      NA 2024-02-03 bad  \n\n Ulm          51    0.25 NA         bad\n",
     "title": "Report, 2024\n\n" + CLEAN,
     "padded title": "Report,,,,\nBy,Ann,,,\n,,,,\n" + CLEAN,
     "comment": "# a, b, c\n" + CLEAN,
@@ -358,3 +362,9 @@ def test_a_value_in_other_letter_case_finds_the_only_one_like_it(tmp_path):
     path.write_text("v,w\nKÖLN,1\nköln.,1\nAA,1\naa,1\nB,1\n", encoding="utf-8")
     with pytest.warns(rw.RulewiseWarning, match="'aa'"):
         assert list(rw.read_table(path, like=known).v) == ["Köln", "Köln", "AA", "aa", "B"]
+
+
+@pytest.mark.parametrize("cells", [["Ann B Lee", "Bo C Ray"], ["it rained all day", "it was dry"]])
+def test_the_words_of_a_lone_column_are_not_columns(cells):
+    header = " ".join("abcd"[: len(cells[0].split())])
+    assert read("\n".join([header, *cells]))[header].tolist() == cells

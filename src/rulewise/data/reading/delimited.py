@@ -18,6 +18,7 @@ from rulewise.data.reading.streams import LONGEST_ROW, count_lines, last_line_en
 from rulewise.errors import RulewiseError
 
 SEPARATORS = "\t;|,"  # where two fit alike, the first is less likely to be part of a cell
+LEAST_SPACED = 4  # columns that spaces must part; fewer words may be one name or date
 _HEAD_BYTES = 2**17
 _SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -!#-~])"?[,;\t]*(\r\n?|\n)')
 
@@ -29,7 +30,7 @@ def _rows(text: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", "replace", newline="")
     reader, above = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     for row in reader:
-        yield above, row
+        yield above, row[:-1] if separator == " " and row[-1:] == [""] else row  # spaces at the end only pad it
         above = reader.line_num
 
 
@@ -56,7 +57,11 @@ def _separator(text: bytes) -> str:
         return count, width
 
     fits = {separator: fit(separator) for separator in SEPARATORS}
-    return max(fits, key=fits.__getitem__) if any(count for count, _ in fits.values()) else ","
+    if any(count for count, _ in fits.values()):
+        return max(fits, key=fits.__getitem__)
+    widths = [len(row) for _, row in _head(text, " ") if row]
+    alike = len(set(widths[1:])) == 1 and widths[1] - widths[0] in (0, 1)  # R leaves its first column unnamed
+    return " " if alike and widths[1] >= LEAST_SPACED else ","
 
 
 @dataclass(frozen=True)
