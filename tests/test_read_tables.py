@@ -52,6 +52,7 @@ def streamed(text, like=None, **options):
 SAVED = {
     "clean": CLEAN,
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "header added to untidy rows": CLEAN.replace("class\n", "class\n\ufeff") + "  \n",
     "old mac": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "german": GERMAN,
