@@ -117,6 +117,7 @@ def test_a_header_without_rows_is_an_empty_typed_table():
         (HEADER + "{2 1}\n", "line 5: the index 2"),
         (HEADER + "{0 1, 0 2}\n", "line 5: the index 0 comes twice"),
         (HEADER + "1,x,{-1}\n", "line 5: the row's weight"),
+        (HEADER + "1,x\n,{3}\n", "line 6: the row has a weight and no values"),
         (HEADER + "1,x\n" + HEADER, "line 6: a second header .*@relation"),
         ("@relation r\n@attribute a real\n@attribute a real\n@data\n", "line 3: .*'a' is declared twice"),
         ("@relation r\n@attribute bag relational\n", "multi-instance data is not supported.*'bag'"),
@@ -186,6 +187,11 @@ def test_pieces_may_differ_in_form_and_lines_are_counted_across_them(monkeypatch
     pd.testing.assert_frame_equal(read(text), whole)
     with pytest.raises(rw.RulewiseError, match="line 206,"):
         read(text + "1,z\n" + "1,w\n" * 100)
+
+
+@pytest.mark.parametrize("last", ["2,y", "{0 2,1 y}"])
+def test_the_byte_order_mark_of_rows_put_below_a_header_is_no_value(last):
+    assert rows(read(f"{HEADER}\ufeff1,x\n{last}\n")) == [[1, "x"], [2, "y"]]
 
 
 def test_usual_rows_are_not_read_line_by_line(monkeypatch):

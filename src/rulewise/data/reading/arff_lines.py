@@ -60,6 +60,8 @@ def read_lines(attributes: list[Attribute], first: int, text: bytes, missing: Co
 
 
 def _dense(attributes: list[Attribute], row: str) -> list[str]:
+    if not row:
+        raise RulewiseError("the row has a weight and no values")
     if row[0] == "@" and re.match(r"(?i)@(relation|attribute|data|inputs?|outputs?)\b", row):
         raise RulewiseError(f"a second header starts here, at {shown(row)}; were two files joined?")
     width = len(attributes)

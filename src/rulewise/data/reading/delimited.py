@@ -1,6 +1,5 @@
 """CSV and TSV as columns of text. PyArrow parses; Python's csv module takes the untidy pieces and finds lines."""
 
-import codecs
 import csv
 import io
 import re
@@ -94,7 +93,6 @@ class Dialect:
             raise RulewiseError(f"line {line + count_lines(text[:closed]):,} opens a quote that is not closed")
 
     def parse(self, line: int, text: bytes, last: bool) -> Grid:
-        text = text.removeprefix(codecs.BOM_UTF8)  # of rows that were put below a header; PyArrow too would skip it
         if last:  # `row_end` has seen to the others
             self.refuse_open_quote(line, text)
         padded = b'"' in text and ((self.separator + ' "').encode() in text or b'  "' in text or b'\n "' in text)

@@ -75,7 +75,7 @@ def peeked(parts: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 
 def as_utf8(parts: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    """The text in UTF-8, without a byte-order mark. A file that has one names its own encoding by it."""
+    """The text in UTF-8, without byte-order marks. A file that starts with one names its own encoding by it."""
     first = next(parts, b"")
     marked = (name for mark, name in _MARKS.items() if first.startswith(mark))
     encoding = "utf-8" if first.startswith(codecs.BOM_UTF8) else next(marked, codecs.lookup(encoding).name)
@@ -85,7 +85,7 @@ def as_utf8(parts: Iterator[bytes], encoding: str) -> Iterator[bytes]:
             yield part
             continue
         try:
-            yield decoder.decode(part, final=not part).encode()
+            yield decoder.decode(part, final=not part).replace("\ufeff", "").encode()  # joined files have more
         except UnicodeError as error:
             at = getattr(error, "start", 0)
             near = bytes(getattr(error, "object", part)[max(at - 12, 0) : at + 12])
