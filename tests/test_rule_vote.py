@@ -92,6 +92,18 @@ def test_terms_are_added_to_the_bins_of_their_rows(seed, n_columns):
     assert (found == expected).all()
 
 
+@given(seeds)
+def test_the_best_cut_equals_trying_every_cut(seed):
+    histogram = np.random.default_rng(seed).integers(1, 9, (7, 1, 2))
+    histogram[-1] = 0
+    worth, found = np.empty((1, 1, 2)), np.empty((1, 1, 2, splits.MOST_VALUES + 1), np.int64)
+    shape, judged = (np.array([0, 7]), np.array([False]), np.ones(7, bool)), (np.zeros((1, 1, 3)), 0.0, 1.0)
+    splits.best_tests(histogram[None] * FINE, *shape, splits.BENEFIT, *judged, np.zeros(1), worth, found)
+    below = np.cumsum(histogram[:6, 0, 0] - histogram[:6, 0, 1])
+    for side, sums in enumerate([below[:-1], below[-1] - below[:-1]]):
+        assert (worth[0, 0, side], found[0, 0, side, 1]) == (sums.max(), sums.argmax())
+
+
 @given(seeds, st.sampled_from([splits.NEWTON, splits.BENEFIT, splits.PURITY]), st.booleans())
 def test_the_best_test_equals_trying_every_test(seed, meaning, nominal):
     """A further value costs too much here, so a set has one."""

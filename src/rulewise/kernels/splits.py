@@ -117,6 +117,22 @@ def _gather(histogram: np.ndarray, start: int, missing: int, running: bool, sums
     return n
 
 
+@helper
+def _choose(
+    gains: np.ndarray, held: np.ndarray, places: range, usable: np.ndarray, taken: np.ndarray, start: int, goal: float
+) -> int:
+    """The place with the best gain over `goal`, or 0. Its bin is usable and, counted from `start`, not `taken`."""
+    chosen = 0
+    for k in places:
+        if gains[np.uint64(k)] > goal + 1e-7 and usable[held[k]]:
+            is_taken = False
+            for b in taken:
+                is_taken |= b == held[k] - start
+            if not is_taken:
+                chosen, goal = k, gains[k]
+    return chosen
+
+
 @kernel
 def best_tests(
     histograms: np.ndarray,
@@ -148,41 +164,35 @@ def best_tests(
             gaps = False
             for c in span(0, width):
                 gaps |= (sums[c, 0, GAPS] != 0) | (sums[c, 1, GAPS] != 0)
+            places = range(FIRST + (not nominal[j]), n if n + gaps > FIRST + 1 else 0)
             for side in range(2):
-                best, best_gaps, sign, size = -np.inf, -np.inf, 1.0 - 2 * side, 0
+                test, best, best_gaps, sign = tests[p, j, side], -np.inf, -np.inf, 1.0 - 2 * side
                 for k in range(MOST_VALUES + 1):
-                    tests[p, j, side, k] = -1
+                    test[k] = -1
                 for c in span(0, width):
                     for s in span(0, 2):
                         base[c, s] = side * sums[c, s, WHOLE]
                         if side and not nominal[j]:  # a missing cell is on neither side of a cut
                             base[c, s] -= sums[c, s, GAPS]
                             sums[c, s, GAPS] = 0.0
-                while size < (MOST_VALUES if nominal[j] else 1):
+                for size in range(MOST_VALUES if nominal[j] else 1):
                     _rate(base, sign, sums, n, meaning, scale, charge, gains)
                     if size == 0:
-                        best_gaps, whole[p] = gains[GAPS], whole[p] if side else gains[WHOLE]
-                    chosen, goal = 0, best + value_cost * size
-                    for k in range(FIRST + (not nominal[j]), n if n + gaps > FIRST + 1 else 0):
-                        if gains[np.uint64(k)] > goal + 1e-7 and usable[held[k]]:
-                            taken = False
-                            for i in range(size):
-                                taken |= tests[p, j, side, i + 1] == held[k] - first[j]
-                            if not taken:
-                                chosen, goal = k, gains[k]
+                        best_gaps = gains[GAPS]
+                        if side == 0:
+                            whole[p] = gains[WHOLE]
+                    chosen = _choose(
+                        gains, held, places, usable, test[1 : size + 1], first[j], best + value_cost * size
+                    )
                     if not chosen:
                         break
-                    best = goal - value_cost * size
-                    size += 1
+                    best = gains[chosen] - value_cost * size
                     # A cut goes to the middle of the empty bins before the chosen one.
                     b = held[chosen] if nominal[j] else (held[chosen - 1] + held[chosen] - 1) // 2
-                    tests[p, j, side, 0], tests[p, j, side, size] = (
-                        (AMONG if nominal[j] else AT_MOST) + side,
-                        b - first[j],
-                    )
+                    test[0], test[size + 1] = (AMONG if nominal[j] else AT_MOST) + side, b - first[j]
                     for c in span(0, width):
                         base[c, 0] += sign * sums[c, 0, chosen]
                         base[c, 1] += sign * sums[c, 1, chosen]
                 if gaps and n > FIRST and best_gaps > best + 1e-7:
-                    best, tests[p, j, side, 0] = best_gaps, MISSING + side
+                    best, test[0] = best_gaps, MISSING + side
                 worth[p, j, side] = best

@@ -93,7 +93,10 @@ class VoteSearch(PricedSearch[Card]):
         return type(self)(self.bins, data, self.penalty, self.budget, self._new_seed(), self._most_ridge)
 
     def loss_on(self, card: Card, data: Dataset) -> float:
-        return data.run(self.bins.layout, log_loss, card.points) / FINE
+        return self._log_loss(card.points, data)
+
+    def _log_loss(self, points: Points, data: Dataset) -> float:
+        return data.run(self.bins.layout, log_loss, points) / FINE
 
     def fair_price(self, card: Card) -> float:
         return LEAST_PRICE + SHARE * self.weight_of(card.loss, self._first_loss)
@@ -157,7 +160,7 @@ class VoteSearch(PricedSearch[Card]):
                 values, free = np.delete(points.values, s, axis=0), np.delete(points.free, s, axis=0)
                 values[r], free[r] = points.values[twins].sum(axis=0), points.free[twins].any(axis=0)
                 tried = Points(self.bins.matcher(fewer), values, free)
-                new_loss = self.data.run(self.bins.layout, log_loss, tried) / FINE
+                new_loss = self._log_loss(tried, self.data)
                 if new_loss < loss + self._price_of(rule) and fewer.count(rule) == 1:
                     rules, points, loss = fewer, tried, new_loss
                     break
